@@ -1,0 +1,3 @@
+from opboard_cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""Where results go, and what their runs are called."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from opboard import provenance
+from opboard.errors import BadInput
+from opboard.models import RUN_ID, RUN_INFO, explain
+from opboard.results_file import RunHeader
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What the user said. What they left out comes from git or the CI system."""
+
+    output: Path | None = None
+    server: str | None = None
+    token: str | None = field(default=None, repr=False)
+    project: str | None = None
+    revision: str | None = None
+    branch: str | None = None
+    run_id: str | None = None
+    hardware: str | None = None
+    committed_at: str | None = None
+    base_revision: str | None = None
+    environment: Mapping[str, str] = field(default_factory=dict)
+    variant: str | None = None
+
+    def header(
+        self,
+        backend: str,
+        hardware: str,
+        *,
+        one_of_several: bool = False,
+        environment: Mapping[str, Any] | None = None,
+        shard: int | None = None,
+        expected: int | None = None,
+        **fields: Any,
+    ) -> RunHeader:
+        """The header of a new run. `fields` are further fields of `RunInfo`."""
+        backend = f"{backend}+{self.variant}" if self.variant else backend
+        run_id = f"{self.run_id}-{backend}" if self.run_id and one_of_several else self.run_id or str(uuid.uuid4())
+        given = {
+            **self._provenance,
+            "backend": backend,
+            "hardware": self.hardware or hardware,
+            "started_at": datetime.now(UTC),
+            "environment": {**self._repository, **(environment or {}), **self.environment},
+            **fields,
+        }
+        try:
+            RUN_ID.validate_python(run_id)
+        except ValidationError as error:
+            raise BadInput(f"run id {run_id!r}: {explain(error)}") from None
+        try:
+            info = RUN_INFO.validate_python({key: value for key, value in given.items() if value is not None})
+        except ValidationError as error:
+            raise BadInput(explain(error)) from None
+        return RunHeader(run_id, info, shard, expected)
+
+    @cached_property
+    def _provenance(self) -> dict[str, str | None]:
+        revision = self.revision or provenance.current_revision() or "unversioned"
+        branch = self.branch or provenance.current_branch()
+        return {
+            "project": self.project or provenance.project_name(),
+            "revision": revision,
+            "branch": branch,
+            "committed_at": self.committed_at or provenance.commit_time(revision),
+            "base_revision": self.base_revision or provenance.merge_base(revision, branch),
+        }
+
+    @cached_property
+    def _repository(self) -> dict[str, str]:
+        url = provenance.repository_url()
+        return {"repository": url} if url else {}
