@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,9 @@ from pydantic import ValidationError
 from opboard import provenance
 from opboard.errors import BadInput
 from opboard.models import RUN_ID, RUN_INFO, explain
-from opboard.results_file import RunHeader
+from opboard.results_file import RunHeader, parse_header
+
+_OVERRIDES = ("project", "revision", "branch", "hardware", "committed_at", "base_revision")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Destination:
     ) -> RunHeader:
         """The header of a new run. `fields` are further fields of `RunInfo`."""
         backend = f"{backend}+{self.variant}" if self.variant else backend
-        run_id = f"{self.run_id}-{backend}" if self.run_id and one_of_several else self.run_id or str(uuid.uuid4())
+        run_id = self.id_of(backend, one_of_several) or str(uuid.uuid4())
         given = {
             **self._provenance,
             "backend": backend,
@@ -56,14 +58,41 @@ class Destination:
             **fields,
         }
         try:
-            RUN_ID.validate_python(run_id)
-        except ValidationError as error:
-            raise BadInput(f"run id {run_id!r}: {explain(error)}") from None
-        try:
             info = RUN_INFO.validate_python({key: value for key, value in given.items() if value is not None})
         except ValidationError as error:
             raise BadInput(explain(error)) from None
         return RunHeader(run_id, info, shard, expected)
+
+    def adopt(self, fields: Mapping[str, Any]) -> RunHeader:
+        """The header of a run that a file describes. What the user said outranks the file, which outranks git."""
+        found = {key: value for key, value in fields.items() if value is not None}
+        said = {name: value for name in _OVERRIDES if (value := getattr(self, name))}
+        if "revision" not in found:
+            found = {**self._provenance, "started_at": datetime.now(UTC), **found}
+            found.setdefault("environment", self._repository)
+        elif self.revision and self.revision != found["revision"]:
+            found["committed_at"] = provenance.commit_time(self.revision) or found.get("committed_at")
+        given = {"hardware": "unknown", **found, **said}
+        if "project" not in given:
+            given["project"] = provenance.project_name()
+        try:
+            header = parse_header(given)
+            info = header.info.copy()
+            if self.variant:
+                info["backend"] = f"{info['backend'].partition('+')[0]}+{self.variant}"
+            if self.environment:
+                info["environment"] = {**(info.get("environment") or {}), **self.environment}
+            return replace(header, info=RUN_INFO.validate_python(info))
+        except ValidationError as error:
+            raise BadInput(explain(error)) from None
+
+    def id_of(self, backend: str, one_of_several: bool) -> str | None:
+        """The id that the user chose for this backend's run."""
+        run_id = f"{self.run_id}-{backend}" if self.run_id and one_of_several else self.run_id
+        try:
+            return RUN_ID.validate_python(run_id) if run_id else None
+        except ValidationError as error:
+            raise BadInput(f"run id {run_id!r}: {explain(error)}") from None
 
     @cached_property
     def _provenance(self) -> dict[str, str | None]:

@@ -75,7 +75,10 @@ class Reporter:
         self._write(header.line())
 
     def add(self, results: Iterable[Result]) -> None:
-        lines = b"".join(map(result_line, results))
+        self.add_lines(b"".join(map(result_line, results)))
+
+    def add_lines(self, lines: bytes) -> None:
+        """Add results that are whole lines of JSON already."""
         if self._spool:
             self._spool.append(lines)
         self._write(lines)

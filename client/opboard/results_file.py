@@ -1,10 +1,11 @@
 """The results file: JSON Lines, a line `{"run": {…}}` and then that run's results."""
 
+import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import orjson
 from pydantic import Field, TypeAdapter, ValidationError
@@ -22,19 +23,24 @@ class RunHeader:
     info: RunInfo
     shard: int | None = None
     expected: int | None = None  # with fewer results than this, the writer was interrupted
+    unfinished: bool = False  # known to lack results, however many it has
+
+    def fields(self) -> dict[str, Any]:
+        own = {"shard": self.shard, "expected": self.expected, "unfinished": self.unfinished or None}
+        return {key: value for key, value in {"id": self.id, **self.info, **own}.items() if value is not None}
 
     def line(self) -> bytes:
-        fields = {"id": self.id, **self.info, "shard": self.shard, "expected": self.expected}
-        return dumps({"run": {key: value for key, value in fields.items() if value is not None}}) + b"\n"
+        return dumps({"run": self.fields()}) + b"\n"
 
     def is_complete_with(self, count: int) -> bool:
-        return count >= (self.expected or 0)
+        return not self.unfinished and count >= (self.expected or 0)
 
 
 class _FileFields(TypedDict, total=False):
     id: Segment | None
     shard: Annotated[int, Field(ge=1)] | None
     expected: Count | None
+    unfinished: bool | None
 
 
 _FILE_FIELDS = TypeAdapter(_FileFields)
@@ -47,26 +53,43 @@ def result_line(result: Result) -> bytes:
 def parse_header(fields: Any) -> RunHeader:
     own = _FILE_FIELDS.validate_python(fields)
     info = RUN_INFO.validate_python({key: value for key, value in fields.items() if key not in own})
-    return RunHeader(own.get("id") or str(uuid.uuid4()), info, own.get("shard"), own.get("expected"))
+    shard, shards = own.get("shard"), info.get("shards") or 1
+    if shard and shard > shards:
+        raise BadInput(f"shard is {shard}, but shards is {shards}")
+    return RunHeader(own.get("id") or str(uuid.uuid4()), info, shard, own.get("expected"), bool(own.get("unfinished")))
 
 
-def read_results_file(path: Path) -> Iterator[RunHeader | Result]:
-    """Each run's header, followed by its results."""
+def encoding_of(path: Path) -> str:
+    """UTF-8, or whichever encoding of Unicode the first bytes show."""
+    with path.open("rb") as file:
+        return json.detect_encoding(file.read(4))
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding=encoding_of(path), newline="")
+
+
+def read_results_file(
+    path: Path, header: Callable[[dict[str, Any]], RunHeader] = parse_header
+) -> Iterator[RunHeader | Result]:
+    """Each run's header, as `header` makes it from the fields in the file, followed by its results."""
     in_run = False
     number = 0
     try:
-        with path.open(encoding="utf-8-sig") as lines:
+        with open_text(path) as lines:
             for number, line in enumerate(lines, 1):
                 if line.isspace():
                     continue
                 fields = orjson.loads(line)
-                if isinstance(fields, dict) and "run" in fields:
+                if isinstance(fields, dict) and isinstance(fields.get("run"), dict):
                     in_run = True
-                    yield parse_header(fields["run"])
+                    yield header(fields["run"])
                 elif in_run:
                     yield RESULT.validate_python(fields)
                 else:
-                    raise BadInput(f'{path}, line {number}: a results file starts with a line {{"run": {{…}}}}')
+                    raise BadInput('a results file starts with a line {"run": {…}}')
+    except BadInput as error:
+        raise BadInput(f"{path}, line {number}: {error}") from None
     except ValidationError as error:
         raise BadInput(f"{path}, line {number}: {explain(error)}") from None
     except orjson.JSONDecodeError as error:

@@ -1,0 +1,1 @@
+"""Other tools' reports, and our own files, as runs and results."""
