@@ -1,0 +1,1 @@
+"""What changed between runs, as functions over plain data and arrays."""

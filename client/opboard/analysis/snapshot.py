@@ -1,0 +1,123 @@
+"""A few numbers for each of a run's results, as columns: all that the analysis reads."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opboard.models import STATUSES
+
+STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
+SPREAD_UNIT = 0.01
+
+# The stored form: a header, then these columns, each as planes of bytes, which compress well.
+# Databases hold it for good: a change takes a new version, and the old one stays readable.
+_VERSION = 1
+_HEADER = struct.Struct("<BI")  # version, results
+_COLUMNS = {
+    "ids": "<i4",
+    "status": "u1",
+    "inputs": "<u4",
+    "time_ns": "<f4",
+    "spread": "u1",
+    "max_abs_error": "<f4",
+    "max_rel_error": "<f4",
+    "max_ulp_error": "<f4",
+    "budget_used": "<f4",
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Columns in the order of `ids`, which ascend. A number that was not reported is NaN."""
+
+    ids: NDArray[np.int32]
+    status: NDArray[np.uint8]  # an index into STATUSES
+    inputs: NDArray[np.uint32]  # a hash of the input digest; 0 without one
+    time_ns: NDArray[np.float32]  # the fastest sample, which interference touches least
+    spread: NDArray[np.uint8]  # log(geometric mean of the samples / fastest), in SPREAD_UNITs
+    max_abs_error: NDArray[np.float32]
+    max_rel_error: NDArray[np.float32]  # only where there is no max_ulp_error, which says the same
+    max_ulp_error: NDArray[np.float32]
+    budget_used: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @classmethod
+    def of(cls, ids: Sequence[int], results: Sequence[Mapping[str, Any]]) -> Self:
+        """`ids` are distinct, one for each result."""
+        ulp = _measure(results, "max_ulp_error")
+        relative = _measure(results, "max_rel_error") if np.isnan(ulp).any() else ulp
+        digests = [result.get("input_digest") for result in results]
+        time_ns, spread = _times([result.get("times_ns") or () for result in results])
+        return cls._sorted(
+            ids=np.array(ids, np.int32),
+            status=np.array([STATUS_CODES[result["status"]] for result in results], np.uint8),
+            inputs=np.array([crc32(digest.encode()) or 1 if digest else 0 for digest in digests], np.uint32),
+            time_ns=time_ns,
+            spread=spread,
+            max_abs_error=_measure(results, "max_abs_error"),
+            max_rel_error=np.where(np.isnan(ulp), relative, np.float32(np.nan)),
+            max_ulp_error=ulp,
+            budget_used=_measure(results, "budget_used"),
+        )
+
+    @classmethod
+    def merged(cls, pieces: Sequence["Snapshot"]) -> Self:
+        """One snapshot from one or more pieces that share no case."""
+        return cls._sorted(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in _COLUMNS})
+
+    @classmethod
+    def _sorted(cls, **columns: NDArray[Any]) -> Self:
+        order = np.argsort(columns["ids"], kind="stable")
+        return cls(**{name: column[order] for name, column in columns.items()})
+
+    def to_bytes(self) -> bytes:
+        parts = [_HEADER.pack(_VERSION, len(self))]
+        for name, dtype in _COLUMNS.items():
+            column = (np.diff(self.ids, prepend=0) if name == "ids" else getattr(self, name)).astype(dtype)
+            parts.append(column.view(np.uint8).reshape(len(self), column.itemsize).T.tobytes())
+        return b"".join(parts)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        version, size = _HEADER.unpack_from(data)
+        if version != _VERSION:
+            raise ValueError(f"a snapshot of version {version} was written by a newer opboard")
+        columns: dict[str, Any] = {}
+        offset = _HEADER.size
+        for name, dtype in _COLUMNS.items():
+            columns[name] = np.empty(size, dtype)
+            for plane in columns[name].view(np.uint8).reshape(size, columns[name].itemsize).T:
+                plane[:] = np.frombuffer(data, np.uint8, size, offset)
+                offset += size
+        columns["ids"] = np.cumsum(columns["ids"], dtype=np.int32)
+        return cls(**columns)
+
+
+def _measure(results: Sequence[Mapping[str, Any]], name: str) -> NDArray[np.float32]:
+    values = np.array([result.get(name) for result in results], np.float64)
+    # Narrowing must turn no error into an exact zero, and no finite one into infinity.
+    limits = np.finfo(np.float32)
+    narrowed = np.where((values > 0) & (values < np.inf), np.clip(values, limits.tiny, limits.max), values)
+    return narrowed.astype(np.float32)
+
+
+def _times(samples: Sequence[Sequence[float]]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    counts = np.fromiter(map(len, samples), np.intp, len(samples))
+    flat = np.fromiter(chain.from_iterable(samples), np.float64, int(counts.sum()))
+    timed = np.flatnonzero(counts)
+    starts = (np.cumsum(counts) - counts)[timed]
+    fastest, spread = np.full(len(samples), np.nan, np.float32), np.zeros(len(samples), np.uint8)
+    # A sample of zero is a clock that did not tick.
+    logs = np.log(flat, where=flat > 0, out=np.full_like(flat, np.nan))
+    fastest[timed] = np.fmin.reduceat(np.where(flat > 0, flat, np.nan), starts)
+    above = np.nan_to_num(logs - np.repeat(np.fmin.reduceat(logs, starts), counts[timed]))
+    spread[timed] = np.minimum(np.rint(np.add.reduceat(above, starts) / counts[timed] / SPREAD_UNIT), 255)
+    return fastest, spread
