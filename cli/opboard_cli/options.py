@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from opboard.errors import BadInput
-
 if TYPE_CHECKING:
     from opboard.destination import Destination
 
@@ -28,16 +26,12 @@ CommittedAt = Annotated[str | None, option("--committed-at", "ISO 8601. Default:
 BaseRevision = Annotated[str | None, option("--base-revision", "Default: the merge base with the main branch.")]
 Env = Annotated[list[str] | None, option("--env", "Record a fact about the environment.", metavar="KEY=VALUE")]
 Variant = Annotated[str | None, option("--variant", "Report as BACKEND+NAME, a series of its own.", metavar="NAME")]
+DatabaseUrl = Annotated[str, option("--database", "sqlite:///FILE or postgresql://USER@HOST/NAME.", metavar="URL")]
+DEFAULT_DATABASE = "sqlite:///opboard.db"
 
 
 def destination(env: list[str] | None = None, **fields: Any) -> "Destination":
     """The destination that the options above describe."""
-    from opboard.destination import Destination
+    from opboard.destination import Destination, parse_environment
 
-    environment = {}
-    for pair in env or []:
-        key, equals, value = pair.partition("=")
-        if not key or not equals:
-            raise BadInput(f"--env {pair!r}: write it as KEY=VALUE")
-        environment[key] = value
-    return Destination(environment=environment, **fields)
+    return Destination(environment=parse_environment(env or []), **fields)

@@ -93,7 +93,7 @@ ValidResult = Annotated[Result, AfterValidator(_settled)]
 
 @with_config(ConfigDict(extra="forbid"))
 class ResultBatch(TypedDict):
-    results: list[ValidResult]
+    results: Annotated[list[ValidResult], Field(fail_fast=True)]
 
 
 @with_config(ConfigDict(extra="forbid"))
