@@ -2,20 +2,26 @@
 
 import gzip
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, cast
 from urllib.parse import quote
 
 import httpx
 import orjson
 
-from opboard.errors import BadInput, Refused, Unreachable
-from opboard.models import Result, RunInfo, dumps
+from opboard.answers import Cell, Difference, Gate, Point, Project, Regression, Run
+from opboard.errors import BadInput, OpboardError, Refused, Unreachable
+from opboard.models import MEASURES, Result, RunInfo, Status, dumps
 
 TIMEOUT = httpx.Timeout(60, connect=5)
 _BATCH_RESULTS = 10_000
 _BATCH_BYTES = 8 * 2**20
 _GZIP_FROM_BYTES = 4096
+_PAGE = 5000
+
+Names = str | Sequence[str]
 
 
 def run_path(run_id: str) -> str:
@@ -23,9 +29,12 @@ def run_path(run_id: str) -> str:
 
 
 class Client:
-    """A connection to one server. `token` defaults to `OPBOARD_TOKEN`."""
+    """A connection to one server. `server` defaults to `OPBOARD_SERVER`, and `token` to `OPBOARD_TOKEN`."""
 
-    def __init__(self, server: str, token: str | None = None) -> None:
+    def __init__(self, server: str | None = None, token: str | None = None) -> None:
+        server = (server or os.environ.get("OPBOARD_SERVER", "")).strip()
+        if "@" in server:
+            raise BadInput("the server's URL holds a user name or password: give a token in OPBOARD_TOKEN instead")
         self.server = server.rstrip("/")
         token = (os.environ.get("OPBOARD_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
@@ -48,8 +57,19 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def put_run(self, run_id: str, info: RunInfo) -> None:
-        self.request("PUT", run_path(run_id), body=dumps(info))
+    def report(self, info: RunInfo, results: Iterable[Result], run_id: str | None = None) -> Run:
+        """Send a whole run. `Reporter` also keeps results while the server is away."""
+        run_id = run_id or str(uuid.uuid4())
+        self.put_run(run_id, info)
+        self.post_results(run_id, results)
+        return self.finish_run(run_id)
+
+    def put_run(self, run_id: str, info: RunInfo) -> Run:
+        run = self.request("PUT", run_path(run_id), body=dumps(info))
+        # Some other service's "OK" must not make us let go of results.
+        if not isinstance(run, dict) or run.get("id") != run_id:
+            raise Refused(f"{self.server} is not an opboard server: its answer is not the run", 200)
+        return cast(Run, run)
 
     def post_results(self, run_id: str, results: Iterable[Result]) -> None:
         self.post_encoded_results(run_id, map(dumps, results))
@@ -59,8 +79,81 @@ class Client:
         for batch in _batches(results):
             self.request("POST", f"{run_path(run_id)}/results", body=b'{"results":[%b]}' % b",".join(batch))
 
-    def finish_run(self, run_id: str, shard: int | None = None) -> None:
-        self.request("POST", f"{run_path(run_id)}/finish", body=dumps({"shard": shard} if shard else {}))
+    def finish_run(self, run_id: str, shard: int | None = None) -> Run:
+        body = dumps({} if shard is None else {"shard": shard})
+        return cast(Run, self.request("POST", f"{run_path(run_id)}/finish", body=body))
+
+    def projects(self) -> Iterator[Project]:
+        return self.items("/projects")
+
+    def run(self, run_id: str) -> Run:
+        return cast(Run, self.request("GET", run_path(run_id)))
+
+    def wait(self, run_id: str, timeout: float = 60) -> Run:
+        """The run, once it is finished and analysed, or abandoned."""
+        deadline, pause = time.monotonic() + timeout, 0.01
+        while (run := self.run(run_id))["state"] in ("open", "analysing"):
+            if time.monotonic() >= deadline:
+                raise OpboardError(f"run {run_id!r} is still {run['state']} after {timeout:g} s")
+            time.sleep(pause := min(2 * pause, 1))
+        return run
+
+    def runs(
+        self,
+        project: str,
+        *,
+        branch: str | None = None,
+        backend: str | None = None,
+        hardware: str | None = None,
+        suite: str | None = None,
+        revision: str | None = None,
+    ) -> Iterator[Run]:
+        """The last to arrive comes first."""
+        where = {"branch": branch, "backend": backend, "hardware": hardware, "suite": suite, "revision": revision}
+        return self.items("/runs", {"project": project, **where})
+
+    def results(
+        self,
+        run_id: str,
+        *,
+        op: Names = (),
+        dtype: Names = (),
+        case: Names = (),
+        status: Status | Sequence[Status] = (),
+    ) -> Iterator[Result]:
+        where = {"op": op, "dtype": dtype, "case": case, "status": status, "limit": _PAGE}
+        return map(_with_floats, self.items(f"{run_path(run_id)}/results", where))
+
+    def history(
+        self,
+        project: str,
+        op: str,
+        dtype: str,
+        case: str,
+        *,
+        backend: str | None = None,
+        hardware: str | None = None,
+        branch: str | None = None,
+        runs: int | None = None,
+    ) -> Iterator[Point]:
+        """A case's results, oldest first, over the last `runs` runs of each backend and suite."""
+        where = {"project": project, "op": op, "dtype": dtype, "case": case}
+        within = {"backend": backend, "hardware": hardware, "branch": branch, "runs": runs}
+        return map(_with_floats, self.items("/history", where | within))
+
+    def matrix(self, project: str, *, branch: str | None = None, op: Names = (), dtype: Names = ()) -> Iterator[Cell]:
+        where = {"project": project, "branch": branch, "op": op, "dtype": dtype}
+        return map(_with_floats, self.items("/matrix", where))
+
+    def gate(self, run_id: str, base: str | None = None) -> Gate:
+        return cast(Gate, self.request("GET", f"{run_path(run_id)}/gate", params={"base": base}))
+
+    def compare(self, base: str, head: str) -> Iterator[Difference]:
+        return self.items("/compare", {"base": base, "head": head})
+
+    def regressions(self, project: str, *, state: str | None = None) -> Iterator[Regression]:
+        """The open ones, unless `state` asks for others."""
+        return self.items("/regressions", {"project": project, "state": state})
 
     def items(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[Any]:
         """Every item of a list call, page after page."""
@@ -101,6 +194,14 @@ class Client:
         if response.has_redirect_location:
             message += f"; it points to {response.headers['location']}"
         raise Refused(message + (" (the token comes from OPBOARD_TOKEN)" if status in (401, 403) else ""), status)
+
+
+def _with_floats(item: Any) -> Any:
+    """The measures that travel as "inf" and "nan", as numbers again."""
+    for name in MEASURES:
+        if isinstance(item.get(name), str):
+            item[name] = float(item[name])
+    return item
 
 
 def _batches(results: Iterable[bytes]) -> Iterator[list[bytes]]:

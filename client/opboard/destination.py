@@ -1,7 +1,7 @@
 """Where results go, and what their runs are called."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,6 +16,16 @@ from opboard.models import RUN_ID, RUN_INFO, explain
 from opboard.results_file import RunHeader, parse_header
 
 _OVERRIDES = ("project", "revision", "branch", "hardware", "committed_at", "base_revision")
+
+
+def parse_environment(pairs: Iterable[str]) -> dict[str, str]:
+    environment = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise BadInput(f"--env {pair!r}: write it as KEY=VALUE")
+        environment[key] = value
+    return environment
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """What git or the CI system says about the code under test."""
 
 import os
+import platform
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 _BRANCH_VARIABLES = (
@@ -45,7 +47,8 @@ def current_revision() -> str | None:
 def current_branch() -> str:
     if branch := _first_variable(*_BRANCH_VARIABLES):
         # A fork's own `main` must not write into the history of the project's.
-        return f"proposed/{branch}" if branch in _TRUNKS and _first_variable(*_PROPOSAL_VARIABLES) else branch
+        is_trunk = branch in (*_TRUNKS, _first_variable(*_TARGET_VARIABLES))
+        return f"proposed/{branch}" if is_trunk and _first_variable(*_PROPOSAL_VARIABLES) else branch
     if branch := git("symbolic-ref", "--quiet", "--short", "HEAD"):
         return branch
     head = _commit("HEAD")
@@ -77,8 +80,9 @@ def merge_base(revision: str, branch: str) -> str | None:
 
 def repository_url() -> str | None:
     """The repository's web address, without the credentials that a CI system's remote holds."""
-    remote = os.environ.get("CI_PROJECT_URL") or git("remote", "get-url", "origin") or ""
-    web = re.fullmatch(r"(https?)://(?:[^/]*@)?([^/@]+)/([^?#]+).*", remote)
+    github = f"{os.environ.get('GITHUB_SERVER_URL', '')}/{os.environ.get('GITHUB_REPOSITORY', '')}"
+    remote = os.environ.get("CI_PROJECT_URL") or git("remote", "get-url", "origin") or github
+    web = re.fullmatch(r"(https?)://(?:[^?#]*@)?([^/@]+)/([^?#]+).*", remote)
     ssh = re.fullmatch(r"(?:ssh://)?[\w.-]+@([\w.-]+)(?::\d+/|[:/])(.+)", remote)
     url = f"{web[1]}://{web[2]}/{web[3]}" if web else f"https://{ssh[1]}/{ssh[2]}" if ssh else None
     return url and url.rstrip("/").removesuffix(".git")
@@ -86,3 +90,11 @@ def repository_url() -> str | None:
 
 def project_name() -> str:
     return Path(repository_url() or git("rev-parse", "--show-toplevel") or "default").name or "default"
+
+
+def processor_model() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine() or "unknown"

@@ -1,23 +1,28 @@
 """Takes runs and their results to a destination: a results file, a server, or both."""
 
 import logging
+import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack
-from typing import BinaryIO, Self
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
 
-from opboard.client import Client
 from opboard.destination import Destination
-from opboard.errors import OpboardError, Refused, ServerError, Unreachable
+from opboard.errors import BadInput, OpboardError, Refused, ServerError, Unreachable
 from opboard.models import Result
 from opboard.results_file import RunHeader, result_line
 from opboard.spool import Spool
+
+if TYPE_CHECKING:
+    from opboard.client import Client
 
 log = logging.getLogger(__name__)
 
 _SEND_EVERY_S = 1.0
 _LONGEST_PAUSE_S = 60.0
 _LAST_TRIES_AFTER_S = (0, 0.5, 1.5)
+_FINAL_REFUSALS = (400, 409, 413, 422)  # of the results themselves: another day or token will not help
 
 
 class Reporter:
@@ -30,7 +35,11 @@ class Reporter:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         self._resources = ExitStack()
-        self._client = Client(destination.server, destination.token) if destination.server else None
+        self._client: Client | None = None
+        if destination.server:
+            from opboard import client  # httpx is slow to import
+
+            self._client = client.Client(destination.server, destination.token)
         self._output: BinaryIO | None = None
         self._spool: Spool | None = None
         self._waiting: list[Spool] = []
@@ -38,6 +47,8 @@ class Reporter:
         self._next_send = 0.0
 
     def __enter__(self) -> Self:
+        if self._destination.output:
+            _check_writable(self._destination.output)
         if self._client:
             self._resources.enter_context(self._client)
             _deliver_left_behind(self._client)
@@ -47,6 +58,8 @@ class Reporter:
         with self._resources:
             if self._spool:
                 self._waiting.append(self._spool)
+            if not failure:
+                self._write(b"")  # with no run at all, an older file must not pass for this one
             try:
                 self._deliver_waiting((0,) if failure else _LAST_TRIES_AFTER_S)
             except ServerError as error:
@@ -66,12 +79,6 @@ class Reporter:
             except Unreachable:
                 self._back_off()
             self._spool = spool
-        if self._destination.output and not self._output:
-            try:
-                self._destination.output.parent.mkdir(parents=True, exist_ok=True)
-                self._output = self._resources.enter_context(self._destination.output.open("wb"))
-            except OSError as error:
-                raise OpboardError(f"cannot write {self._destination.output}: {error.strerror}") from None
         self._write(header.line())
 
     def add(self, results: Iterable[Result]) -> None:
@@ -95,41 +102,69 @@ class Reporter:
         """End the run. It stays open on the server if it has fewer results than its header expects."""
         spool, self._spool = self._spool, None
         if self._client and spool:
+            spool.end()
             try:
                 spool.deliver(self._client)
             except ServerError:
                 self._waiting.append(spool)
 
     def _write(self, lines: bytes) -> None:
-        if self._output:
-            self._output.write(lines)
-            self._output.flush()
+        if path := self._destination.output:
+            with _writing(path):
+                self._output = self._output or self._resources.enter_context(path.open("wb"))
+                self._output.write(lines)
+                self._output.flush()
 
     def _back_off(self) -> None:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
         self._next_send = time.monotonic() + self._pause
 
     def _deliver_waiting(self, pauses: Iterable[float]) -> None:
-        problem: ServerError | None = None
+        problems: dict[Spool, ServerError] = {}
         for pause in pauses:
-            if not self._client or not self._waiting or isinstance(problem, Refused):
+            due = [spool for spool in self._waiting if not isinstance(problems.get(spool), Refused)]
+            if not self._client or not due:
                 break
             time.sleep(pause)
-            for spool in list(self._waiting):
+            for spool in due:
                 try:
                     spool.deliver(self._client)
                     self._waiting.remove(spool)
                 except ServerError as error:
-                    problem = error
-        if problem and self._waiting:
-            for spool in self._waiting:
-                spool.release()
-            paths = ", ".join(str(spool.path) for spool in self._waiting)
-            problem.args = (f"{problem}. The results are kept in {paths}, and go with the next report to that server.",)
+                    problems[spool] = error
+        if self._waiting:
+            problem = problems[self._waiting[0]]
+            problem.args = (" ".join([f"{problem}.", *(_keep(spool, problems[spool]) for spool in self._waiting)]),)
             raise problem
 
 
-def _deliver_left_behind(client: Client) -> None:
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OpboardError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _check_writable(path: Path) -> None:
+    """Fail before a run is opened on the server, and leave what the file holds until there is something new."""
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            tempfile.TemporaryFile(dir=path.parent).close()
+        elif not path.is_fifo():
+            path.open("ab").close()
+
+
+def _keep(spool: Spool, problem: ServerError) -> str:
+    """Let go of results that the server has not taken, and say where they are."""
+    if isinstance(problem, Refused) and problem.status in _FINAL_REFUSALS:
+        return f"The results are kept in {spool.set_aside()}, which `opboard import` reads."
+    spool.release()
+    return f"The results are kept in {spool.path}, and go with the next report to that server."
+
+
+def _deliver_left_behind(client: "Client") -> None:
     for spool in Spool.left_behind(client.server):
         try:
             spool.deliver(client)
@@ -137,6 +172,6 @@ def _deliver_left_behind(client: Client) -> None:
             if isinstance(error, Unreachable) or (isinstance(error, Refused) and error.status == 401):
                 spool.release()
                 return
-            log.warning("%s stays undelivered: %s", spool.path, error)
-        except (ValueError, KeyError, TypeError):
-            log.warning("%s stays undelivered: its first line is not a run", spool.path)
+            log.warning("an earlier run stays undelivered: %s. %s", error, _keep(spool, error))
+        except (ValueError, KeyError, TypeError, BadInput):
+            log.warning("%s stays undelivered: its first line is not a run", spool.set_aside())

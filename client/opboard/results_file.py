@@ -32,6 +32,11 @@ class RunHeader:
     def line(self) -> bytes:
         return dumps({"run": self.fields()}) + b"\n"
 
+    def finishes(self) -> list[int | None]:
+        """The shards that end with these results. Without a shard's number, they are the whole run."""
+        shards = self.info.get("shards") or 1
+        return [self.shard] if self.shard or shards == 1 else list(range(1, shards + 1))
+
     def is_complete_with(self, count: int) -> bool:
         return not self.unfinished and count >= (self.expected or 0)
 
@@ -77,7 +82,7 @@ def read_results_file(
     number = 0
     try:
         with open_text(path) as lines:
-            for number, line in enumerate(lines, 1):
+            for number, line in enumerate(lines, 1):  # noqa: B007 (the handlers below name it)
                 if line.isspace():
                     continue
                 fields = orjson.loads(line)

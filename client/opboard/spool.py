@@ -10,14 +10,18 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import orjson
 import platformdirs
 from filelock import FileLock, Timeout
 
-from opboard.client import Client
 from opboard.results_file import RunHeader, parse_header
+
+if TYPE_CHECKING:
+    from opboard.client import Client
+
+_END = b"\n"  # an empty line: the writer said that the run was over
 
 
 def spool_folder(server: str) -> Path:
@@ -34,6 +38,7 @@ class Spool:
         self._header: RunHeader | None = None
         self._sent_bytes = 0
         self._sent_results = 0
+        self._ended = False
 
     @classmethod
     def create(cls, server: str, header: RunHeader) -> Self:
@@ -56,7 +61,10 @@ class Spool:
         with self.path.open("ab") as file:
             file.write(lines)
 
-    def send(self, client: Client) -> None:
+    def end(self) -> None:
+        self.append(_END)
+
+    def send(self, client: "Client") -> None:
         """Post what the server has not acknowledged yet. Repeats are harmless, so any failure may be retried."""
         with self.path.open("rb") as file:
             os.fsync(file.fileno())
@@ -70,16 +78,26 @@ class Spool:
             file.seek(self._sent_bytes)
             # A line without its end is one that a killed writer did not complete.
             while lines := [line for line in file.readlines(8 * 2**20) if line.endswith(b"\n")]:
-                client.post_encoded_results(self._header.id, lines)
+                results = [line for line in lines if line != _END]
+                client.post_encoded_results(self._header.id, results)
                 self._sent_bytes += sum(map(len, lines))
-                self._sent_results += len(lines)
+                self._sent_results += len(results)
+                self._ended = lines[-1] == _END
 
-    def deliver(self, client: Client) -> None:
+    def deliver(self, client: "Client") -> None:
         """Send the rest, finish the run unless it was cut short, and remove the spool."""
         self.send(client)
-        if self._header and self._header.is_complete_with(self._sent_results):
-            client.finish_run(self._header.id, self._header.shard)
+        header = self._header
+        if header and header.is_complete_with(self._sent_results) and (self._ended or header.expected is not None):
+            for shard in header.finishes():
+                client.finish_run(header.id, shard)
         self.discard()
+
+    def set_aside(self) -> Path:
+        """Keep the results, as a results file that is not offered to the server again."""
+        kept = self.path.rename(self.path.with_suffix(".refused"))
+        self.release()
+        return kept
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -1,5 +1,7 @@
 """`opboard import`."""
 
+import sys
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -17,6 +19,13 @@ def import_files(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs.")],
     backend: Annotated[str | None, option("--backend", "Default: one run for each device in the names.")] = None,
     suite: Annotated[str | None, option("--suite", "Default: the tool that wrote the report.")] = None,
+    engine: Annotated[str, option("--engine", "Without --backend, runs are called ENGINE:DEVICE.")] = "imported",
+    pattern: Annotated[
+        list[str] | None,
+        option("--pattern", "Finds named groups in a test's name: op, dtype, device, backend, case.", metavar="REGEX"),
+    ] = None,
+    shard: Annotated[str | None, option("--shard", "These files are one part of the run.", metavar="I/N")] = None,
+    dry_run: Annotated[bool, option("--dry-run", "Show where each test would go, and store nothing.")] = False,
     output: options.Output = None,
     server: options.Server = None,
     project: options.Project = None,
@@ -30,8 +39,11 @@ def import_files(
     variant: options.Variant = None,
 ) -> None:
     """Put test reports, benchmark reports and results files on the board."""
-    from opboard.importers.job import Import, Settings
+    from opboard.importers.job import Import, Settings, parse_shard
+    from opboard.importers.naming import compile_pattern
+    from opboard.importers.placing import Placer
     from opboard.importers.sources import find_sources
+    from opboard.importers.summary import mapping, summary
 
     destination = options.destination(
         env,
@@ -46,10 +58,17 @@ def import_files(
         base_revision=base_revision,
         variant=variant,
     )
-    with Import(destination, Settings(backend, suite)) as job:
+    placer = Placer(backend, engine, [compile_pattern(each) for each in pattern or ()])
+    with Import(destination, Settings(placer, suite, parse_shard(shard, run_id, backend))) as job:
         job.read(find_sources(files, output))
-        if not (output or server):
-            raise BadInput("say where the results go, with --server or --output")
-        job.deliver()
+        for note in job.notes:
+            print(f"opboard: {note}", file=sys.stderr)
+        if not (dry_run or output or server):
+            raise BadInput("say where the results go with --server or --output, or look at them with --dry-run")
+        if not dry_run:
+            job.deliver()
         for run in job.runs:
-            print(run.header.id, dict(run.counts))
+            for line in chain(mapping(run) if dry_run else (), summary(run)):
+                print(line)
+        if server and not dry_run and (problems := list(job.disagreements())):
+            raise BadInput("; ".join(problems) + ". Give a new --run-id.")

@@ -1,13 +1,23 @@
 """One import: read every file, then deliver the runs."""
 
+import re
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any, Self
 
 from opboard.destination import Destination
-from opboard.errors import BadInput
+from opboard.errors import BadInput, ServerError
+from opboard.importers.csv_file import RunCells, read_csv, run_fields
+from opboard.importers.json_reports import read_json_report
+from opboard.importers.junit import read_junit
+from opboard.importers.naming import UNKNOWN
+from opboard.importers.outcomes import Report, Row
+from opboard.importers.placing import Placer
 from opboard.importers.sources import NotAReport, Source, syntax_of
 from opboard.importers.staging import StagedRun
 from opboard.models import Result
@@ -19,8 +29,20 @@ _BATCH = 2000
 
 @dataclass(frozen=True)
 class Settings:
-    backend: str | None = None
+    placer: Placer = field(default_factory=Placer)
     suite: str | None = None
+    shard: tuple[int, int] | None = None
+
+
+def parse_shard(text: str | None, run_id: str | None, backend: str | None) -> tuple[int, int] | None:
+    if not text:
+        return None
+    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadInput(f"shard {text!r}: write it as I/N, with I from 1 to N")
+    if not (run_id and backend):
+        raise BadInput("a shard needs a run id and a backend, so that every shard joins the same run")
+    return int(match[1]), int(match[2])
 
 
 class Import:
@@ -29,6 +51,8 @@ class Import:
     def __init__(self, destination: Destination, settings: Settings) -> None:
         self._destination = destination
         self._settings = settings
+        self._shared: dict[RunCells, StagedRun] = {}  # the runs that several files may add to
+        self._reports: defaultdict[RunCells, set[Report]] = defaultdict(set)
         self.runs: list[StagedRun] = []
         self.notes: list[str] = []
 
@@ -40,25 +64,82 @@ class Import:
         self._scratch.close()
 
     def read(self, sources: list[Source]) -> None:
-        for source in sources:
-            if syntax_of(source.path) != "results":
-                raise NotAReport(f"{source.path} is not a results file")
-            self._add_runs(read_results_file(source.path, self._header))
-        self._settle()
+        known = 0
+        for path, named in sources:
+            try:
+                self._read(path)
+                known += 1
+            except NotAReport as error:
+                if named:
+                    raise
+                self.notes.append(f"passed over {error}")
+        if not known:
+            raise BadInput("; ".join(["found no report", *self.notes[:3]]))
+        self.settle()
 
-    def deliver(self) -> None:
-        with Reporter(self._destination) as reporter:
+    def check_options(self) -> None:
+        """Raise now what the options would raise after the work is done."""
+        header = self._header({"backend": f"{self._settings.placer.engine}:{UNKNOWN}"})
+        self._destination.id_of(header.info["backend"], one_of_several=False)
+
+    def add_rows(self, rows: list[Row], report: Report) -> None:
+        for backend, results in self._settings.placer.results(rows).items():
+            self._run((("backend", backend),), report).add(results)
+
+    def deliver(self, elsewhere: Destination | None = None) -> None:
+        with Reporter(elsewhere or self._destination) as reporter:
             for run in self.runs:
                 reporter.begin(run.header)
                 for chunk in run.chunks():
                     reporter.add_lines(chunk)
                 reporter.finish()
 
+    def disagreements(self) -> Iterator[str]:
+        """A case's first result stands, so a run that the server had already may not show what was just sent."""
+        from opboard.client import Client  # httpx is slow to import
+
+        with Client(self._destination.server, self._destination.token) as client, suppress(ServerError):
+            for run in self.runs:
+                held = client.run(run.header.id)["counts"]
+                if lacking := run.counts - Counter(held):
+                    counts = ", ".join(f"{count} {status}" for status, count in lacking.items())
+                    yield f"run {run.header.id} keeps the other results that it had for these cases ({counts})"
+
+    def _read(self, path: Path) -> None:
+        syntax = syntax_of(path)
+        if syntax == "results":
+            self._add_own(read_results_file(path, self._header))
+            return
+        report = Report()
+        try:
+            if syntax == "csv":
+                self._add_table(read_csv(path, report), report)
+            else:
+                for rows in (read_junit if syntax == "xml" else read_json_report)(path, report):
+                    self.add_rows(rows, report)
+        except UnicodeError:
+            raise BadInput(f"{path} is not UTF-8 text, or is cut short: save it as UTF-8") from None
+        except BadInput as error:
+            raise type(error)(f"{path}: {error}") from None
+        if not report.has_tests:
+            report.notes.append("it holds no tests")
+        self.notes += [f"{path}: {note}" for note in report.notes]
+
     def _header(self, fields: Mapping[str, Any]) -> RunHeader:
-        said = {"backend": self._settings.backend, "suite": self._settings.suite}
+        said: dict[str, Any] = {"backend": self._settings.placer.backend, "suite": self._settings.suite}
+        if self._settings.shard:
+            said["shard"], said["shards"] = self._settings.shard
         return self._destination.adopt({**fields, **{name: value for name, value in said.items() if value}})
 
-    def _add_runs(self, items: Iterable[RunHeader | Result]) -> None:
+    def _run(self, key: RunCells, report: Report) -> StagedRun:
+        report.has_tests = True
+        self._reports[key].add(report)
+        if key not in self._shared:
+            self._shared[key] = StagedRun(self._header(run_fields(key)), self._scratch)
+            self.runs.append(self._shared[key])
+        return self._shared[key]
+
+    def _add_own(self, items: Iterable[RunHeader | Result]) -> None:
         batch: list[Result] = []
         for item in items:
             if batch and (isinstance(item, RunHeader) or len(batch) == _BATCH):
@@ -71,7 +152,22 @@ class Import:
         if batch:
             self.runs[-1].add(batch)
 
-    def _settle(self) -> None:
+    def _add_table(self, rows: Iterable[tuple[RunCells, Result | None]], report: Report) -> None:
+        placer = self._settings.placer
+        rows = iter(rows)
+        while batch := list(islice(rows, _BATCH)):
+            by_run: defaultdict[RunCells, list[Result]] = defaultdict(list)
+            for cells, result in batch:
+                by_run[cells] += [result] if result else []
+            for cells, results in by_run.items():
+                fields = dict(cells)
+                fields["backend"] = placer.backend or fields.get("backend", f"{placer.engine}:{UNKNOWN}")
+                self._run(tuple(sorted(fields.items())), report).add(results)
+
+    def settle(self, unfinished: bool = False) -> None:
+        """Complete the runs' headers, once all results are in."""
+        for key, reports in self._reports.items():
+            self._describe(self._shared[key], dict(key), reports)
         backends = {run.header.id: run.header.info["backend"] for run in self.runs}
         ids = {old: self._destination.id_of(backend, len(backends) > 1) or old for old, backend in backends.items()}
         for run_id, count in Counter(ids.values()).items():
@@ -81,3 +177,15 @@ class Import:
             run.close()
             expected = run.header.expected if run.header.expected is not None else run.counts.total()
             run.header = replace(run.header, id=ids[run.header.id], expected=expected)
+            if unfinished:
+                run.header = replace(run.header, unfinished=True)
+
+    def _describe(self, run: StagedRun, cells: dict[str, str], reports: set[Report]) -> None:
+        """Give a run what only the whole of its files can tell."""
+        if "run_id" in cells:
+            return
+        found = {"suite": "+".join(sorted({report.tool for report in reports}))}
+        processors = {report.hardware for report in reports if report.hardware}
+        if len(processors) == 1 and cells["backend"].endswith((":cpu", f":{UNKNOWN}")):
+            found["hardware"] = processors.pop()
+        run.header = self._header({**found, **run_fields(tuple(cells.items()))})

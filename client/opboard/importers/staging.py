@@ -5,11 +5,12 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from operator import countOf, itemgetter
 from typing import IO
 
 import orjson
 
+from opboard.importers.naming import UNKNOWN
 from opboard.importers.repeats import fingerprints, occurrences, renamed
 from opboard.models import Result, Status, dumps
 from opboard.results_file import RunHeader
@@ -26,16 +27,22 @@ class StagedRun:
     _fingerprints: "array[int]" = field(default_factory=lambda: array("q"))
     _occurrences: Sequence[int] = ()
     repeats: int = 0
+    without_op: int = 0
+    without_dtype: int = 0
 
     def add(self, results: list[Result]) -> None:
         if not results:
             return
-        lines = b"\n".join(map(orjson.dumps, results))
-        if b":null" in lines:  # how orjson writes a number that is not finite
-            lines = b"\n".join(map(dumps, results))
+        # orjson alone is quicker, but writes a number that is not finite as null.
+        encoded = zip(map(orjson.dumps, results), results, strict=True)
+        lines = b"\n".join(
+            [line if len(result) == 4 or b":null" not in line else dumps(result) for line, result in encoded]
+        )
         self._pieces.append((self.scratch.seek(0, os.SEEK_END), self.scratch.write(lines), len(results)))
         self._fingerprints.extend(fingerprints(results))
         self.counts.update(map(itemgetter("status"), results))
+        self.without_op += countOf(map(itemgetter("op"), results), UNKNOWN)
+        self.without_dtype += countOf(map(itemgetter("dtype"), results), UNKNOWN)
 
     def close(self) -> None:
         self._occurrences, self.repeats = occurrences(self._fingerprints)
