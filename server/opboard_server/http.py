@@ -1,0 +1,159 @@
+"""What all endpoints share: the database, bounded request bodies, JSON answers and paging."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import orjson
+from fastapi import Depends, Query, Request, Response
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from opboard.models import dumps, explain
+from opboard_server.database import Database
+from opboard_server.errors import Invalid, TooLarge, UnknownEncoding
+
+MAX_BODY_BYTES = 32 * 2**20
+MAX_SMALL_BODY_BYTES = 2**20
+MAX_VALUES = 5_000_000
+MAX_OBJECT_BYTES = 256 * 2**10
+MAX_NESTING = 32
+
+T = TypeVar("T")
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+Store = Annotated[Database, Depends(_database)]
+
+
+class Json(Response):
+    """JSON as it travels, without FastAPI's validation of what the server itself made."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return dumps(content)
+
+
+class Page(TypedDict, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class Paging:
+    limit: int
+    after: int | None = None  # the key of the last item that the caller has
+
+    def page(self, items: list[T], keys: Sequence[int]) -> Page[T]:
+        """`keys` belong to the items from here on; one more than `limit` of them shows that a page follows."""
+        more = len(keys) > self.limit
+        return {"items": items[: self.limit], "next": str(keys[self.limit - 1]) if more else None}
+
+
+def paged(usual: int) -> Any:
+    """The dependency that reads `limit` and `cursor`."""
+
+    async def paging(
+        limit: Annotated[int, Query(ge=1, description="A page holds at most 10,000 items, whatever is asked.")] = usual,
+        cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,9}$", description="`next` of the page before.")] = None,
+    ) -> Paging:
+        return Paging(min(limit, 10_000), int(cursor) if cursor else None)
+
+    return Depends(paging)
+
+
+Paged = Annotated[Paging, paged(1000)]
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request's body as it came, so that unpacking and parsing can happen off the event loop."""
+
+    data: bytes
+    gzipped: bool
+    limit: int
+
+    def parse(self, adapter: TypeAdapter[T]) -> T:
+        data = self._gunzipped() if self.gzipped else self.data
+        # Parsed values take far more memory than their text.
+        if len(data) > 2 * MAX_VALUES and data.count(b",") + data.count(b"[") > MAX_VALUES:
+            raise TooLarge(f"the body holds more than {MAX_VALUES:,} values: send it in several calls")
+        try:
+            return adapter.validate_json(data.removeprefix(b"\xef\xbb\xbf") or b"{}")
+        except ValidationError as error:
+            raise Invalid(explain(error)) from None
+
+    def _gunzipped(self) -> bytes:
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(self.data)).read(self.limit + 1)
+        except (OSError, EOFError, zlib.error):
+            raise Invalid("Content-Encoding is gzip, but the body is not, or is cut short") from None
+        _check_size(len(data), self.limit, " after gunzip")
+        return data
+
+
+def _check_size(size: int, limit: int, when: str = "") -> None:
+    if size > limit:
+        raise TooLarge(f"the body is larger than {limit // 2**20} MiB{when}")
+
+
+async def read_body(request: Request, limit: int) -> Body:
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise UnknownEncoding("Content-Encoding must be gzip, or absent")
+    _check_size(int(request.headers.get("content-length", 0)), limit)
+    data = io.BytesIO()
+    async for piece in request.stream():
+        data.write(piece)
+        _check_size(data.tell(), limit)
+    return Body(data.getvalue(), encoding == "gzip", limit)
+
+
+async def _small_body(request: Request) -> Body:
+    return await read_body(request, MAX_SMALL_BODY_BYTES)
+
+
+SmallBody = Annotated[Body, Depends(_small_body)]
+
+
+def takes(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    """The `openapi_extra` of an endpoint that parses its `Body` with `adapter`."""
+    schema = adapter.json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def inlined(node: Any) -> Any:
+        if isinstance(node, list):
+            return [inlined(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return inlined(definitions[node["$ref"].rpartition("/")[2]])
+        return {key: inlined(item) for key, item in node.items()}
+
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": inlined(schema)}}}}
+
+
+def check_object(value: dict[str, Any], field: str) -> None:
+    """Refuse a free-form object that is too deep or too large to keep."""
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            break
+    else:
+        raise Invalid(f"{field}: nested more than {MAX_NESTING} deep")
+    try:
+        size = len(orjson.dumps(value))
+    except orjson.JSONEncodeError as error:
+        raise Invalid(f"{field}: {error}") from None
+    if size > MAX_OBJECT_BYTES:
+        raise Invalid(f"{field}: larger than {MAX_OBJECT_BYTES // 2**10} KiB")

@@ -1,0 +1,1 @@
+"""The latest state of every case, by operator, dtype, backend and hardware."""

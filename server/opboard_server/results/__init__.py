@@ -1,0 +1,1 @@
+"""Results: how they are stored, and read by run or by case."""

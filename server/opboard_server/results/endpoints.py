@@ -1,0 +1,88 @@
+from bisect import bisect_right
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request
+
+from opboard.dtypes import canonical_dtype
+from opboard.models import RESULT_BATCH, CaseName, Name, Result, Segment, Status
+from opboard_server.access.guards import Caller, Reader, Writer
+from opboard_server.database import Database
+from opboard_server.http import (
+    MAX_BODY_BYTES,
+    Body,
+    Json,
+    Page,
+    Paged,
+    Paging,
+    Store,
+    check_object,
+    paged,
+    read_body,
+    takes,
+)
+from opboard_server.projects.store import shown_branch
+from opboard_server.results import history, store
+from opboard_server.results.history import Point
+from opboard_server.results.ingest import Receipt, add_results
+from opboard_server.runs.store import lock_run
+
+router = APIRouter(tags=["results"])
+
+
+@router.post("/runs/{id}/results", response_model=Receipt, openapi_extra=takes(RESULT_BATCH))
+async def post_results(caller: Writer, database: Store, id: Segment, request: Request) -> Json:
+    """Store results, gzipped or not: all or nothing, and on disk by the answer. A case's first result stands."""
+    body = await read_body(request, MAX_BODY_BYTES)
+    return Json(await to_thread.run_sync(_ingest, caller, database, id, body, limiter=request.app.state.uploads))
+
+
+def _ingest(caller: Caller, database: Database, run_id: str, body: Body) -> Receipt:
+    results = body.parse(RESULT_BATCH)["results"]
+    for position, result in enumerate(results):
+        if evidence := result.get("evidence"):
+            check_object(evidence, f"results[{position}].evidence")
+    with database.write() as connection:
+        run = lock_run(connection, run_id)
+        caller.check_project(run.project)
+        return add_results(connection, run, results)
+
+
+@router.get("/runs/{id}/results", response_model=Page[Result])
+def list_results(
+    caller: Reader,
+    database: Store,
+    paging: Paged,
+    id: Segment,
+    op: Annotated[tuple[Name, ...], Query()] = (),
+    dtype: Annotated[tuple[Name, ...], Query()] = (),
+    status: Annotated[tuple[Status, ...], Query()] = (),
+    case: Annotated[tuple[CaseName, ...], Query()] = (),
+) -> Json:
+    """A run's results, as they were sent. Each filter may be repeated."""
+    with database.read() as connection:
+        run = caller.run(connection, id)
+        ids = store.find_cases(connection, run, op, list(map(canonical_dtype, dtype)), status, case)
+        ids = ids if paging.after is None else ids[bisect_right(ids, paging.after) :]
+        return Json(paging.page(store.read_results(connection, run, ids[: paging.limit]), ids))
+
+
+@router.get("/history", response_model=Page[Point])
+def get_history(
+    caller: Reader,
+    database: Store,
+    paging: Annotated[Paging, paged(100)],
+    project: Segment,
+    op: Name,
+    dtype: Name,
+    case: CaseName,
+    backend: Name | None = None,
+    hardware: Name | None = None,
+    branch: Annotated[Name | None, Query(description="Default: the main branch.")] = None,
+) -> Json:
+    """A case's results on one branch, oldest first: by `committed_at`, then `started_at`."""
+    with database.read() as connection:
+        found = caller.project(connection, project)
+        id = history.case_id(connection, found.id, (op, canonical_dtype(dtype), case))
+        where = {"branch": shown_branch(connection, found, branch), "backend": backend, "hardware": hardware}
+        return Json(history.history_page(connection, found.id, id, paging, **where))

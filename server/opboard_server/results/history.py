@@ -1,0 +1,61 @@
+"""A case's results over time."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, cast
+
+from sqlalchemy import Connection
+
+from opboard.models import Result
+from opboard_server.errors import NotFound
+from opboard_server.http import Page, Paging
+from opboard_server.projects.catalog import CaseKey, catalog
+from opboard_server.results.store import named, read_fields
+from opboard_server.runs.store import Run, runs_after
+
+
+class Point(Result):
+    """A result, and the run that it belongs to."""
+
+    run: str
+    backend: str
+    hardware: str
+    branch: str
+    revision: str
+    committed_at: datetime
+    started_at: datetime
+
+
+def case_id(connection: Connection, project_id: int, key: CaseKey) -> int:
+    found = catalog(connection, project_id).ids.get(key)
+    if found is None:
+        raise NotFound(f"case: this project has no {key[2]!r} of op {key[0]!r} in dtype {key[1]!r}")
+    return found
+
+
+def points(connection: Connection, project_id: int, id: int, runs: Iterable[Run]) -> list[Point]:
+    """The case's result in each of these runs that has one."""
+    by_key = {run.key: run for run in runs}
+    cases = catalog(connection, project_id)
+    found = read_fields(connection, by_key.keys(), [id])
+    return [
+        cast(Point, {**_place(run), **named(cases, id, found[key][id])}) for key, run in by_key.items() if found[key]
+    ]
+
+
+def _place(run: Run) -> dict[str, Any]:
+    names = ("backend", "hardware", "branch", "revision", "committed_at", "started_at")
+    return {"run": run.id, **{name: getattr(run, name) for name in names}}
+
+
+def history_page(connection: Connection, project_id: int, id: int, paging: Paging, **where: Any) -> Page[Point]:
+    """The points that follow the run named by the cursor."""
+    found: list[Point] = []
+    keys: dict[str, int] = {}
+    after = paging.after
+    step = max(paging.limit + 1, 50)
+    while len(found) <= paging.limit and (runs := runs_after(connection, after, step, project_id=project_id, **where)):
+        found += points(connection, project_id, id, runs)
+        keys |= {run.id: run.key for run in runs}
+        after = runs[-1].key
+    return paging.page(found, [keys[point["run"]] for point in found])

@@ -1,0 +1,1 @@
+"""Runs: opening, finishing and finding them."""

@@ -1,0 +1,182 @@
+import gzip
+import random
+from collections import Counter
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from opboard.client import Client
+from opboard.models import MEASURES, STATUSES, Result, dumps, wire
+from opboard_server.http import MAX_BODY_BYTES
+from opboard_server.results.chunks import pack, unpack
+from tests.support.servers import result
+
+WHOLE = result(
+    "linalg.det",
+    "bfloat16",
+    "a/b <i>ü</i>",
+    "fail",
+    max_abs_error=1e-310,
+    max_rel_error="inf",
+    max_ulp_error="nan",
+    budget_used=1.0000000000000002,
+    times_ns=[10400, 0.5, 1e18],
+    message="nul \x00, tab \t and 😀\n",
+    input_digest="9F2c41d07ab3e655",
+    output_digest="",
+    accuracy="conditioned",
+    reference="numpy",
+    elements=2**63 - 1,
+    compile_ns=1.5e9,
+    evidence={"index": [3, 64], "actual": "nan", "nothing": None, "inputs": [{"shape": []}]},
+)
+
+
+def test_every_field_comes_back_as_sent(board):
+    assert set(WHOLE) == set(Result.__annotations__)
+    sent = [WHOLE, result(), result(case="empty", times_ns=[], message="", evidence={}, max_abs_error=0.0, elements=0)]
+    id = board.run([*sent, result(case="nulls", message=None, times_ns=None, budget_used=None)])
+    assert board.items(f"/runs/{id}/results") == [*sent, result(case="nulls")]
+
+
+_FIELDS = st.fixed_dictionaries(
+    {"status": st.sampled_from(STATUSES)},
+    optional={
+        **dict.fromkeys(MEASURES, st.floats(min_value=0) | st.just(float("nan"))),
+        "times_ns": st.lists(st.floats(0, 1e18), max_size=4),
+        "message": st.text(max_size=5),
+        "elements": st.integers(0, 2**63 - 1),
+        "input_digest": st.text(max_size=3),
+    },
+)
+
+
+@given(st.dictionaries(st.integers(0, 2**31 - 1), _FIELDS, min_size=1, max_size=8), st.data())
+def test_a_chunk_loses_nothing(results, data):
+    chunk = pack(list(results), list(results.values()), zstandard.ZstdCompressor())
+    wanted = data.draw(st.sets(st.sampled_from(list(results))))
+    assert wire(unpack(chunk, zstandard.ZstdDecompressor())) == wire(results)
+    assert wire(unpack(chunk, zstandard.ZstdDecompressor(), wanted)) == wire({id: results[id] for id in wanted})
+
+
+def test_the_first_result_stands_however_the_calls_overlap(board):
+    rng = random.Random(7)
+    board.run([result(f"op{n % 7}", case=str(n)) for n in range(300)])
+    id = board.run(finish=False)
+    expected = {}
+    for call in range(40):
+        batch = [
+            result(
+                f"op{n % 7}", case=str(n), status=rng.choice(STATUSES), message=f"{call}.{i}", times_ns=[n] * (n % 3)
+            )
+            for i, n in enumerate(rng.choices(range(600), k=rng.randrange(30)))
+        ]
+        before = len(expected)
+        for one in batch:
+            expected.setdefault(one["case"], one)
+        stored = len(expected) - before
+        assert board.post(id, batch) == {"stored": stored, "repeated": len(batch) - stored}
+
+    def check():
+        found = board.items(f"/runs/{id}/results", limit=97)
+        assert len(found) == len(expected)
+        assert {one["case"]: one for one in found} == expected
+        assert +Counter(board.get(f"/runs/{id}")["counts"]) == Counter(one["status"] for one in expected.values())
+
+    check()
+    board.finish(id)
+    check()
+
+
+def test_a_finished_run_takes_repeats_but_no_new_case(board):
+    id = board.run([result()])
+    assert board.post(id, [result(status="fail")]) == {"stored": 0, "repeated": 1}
+    response = board.http.post(f"/runs/{id}/results", json={"results": [result(), result(case="late")]})
+    assert (response.status_code, response.json()["detail"][:11]) == (409, "results[1]:")
+    assert board.items(f"/runs/{id}/results") == [result()]
+    # The refused case had been given an id, which another case now gets.
+    later = [result(case="other"), result(case="late", status="fail")]
+    assert board.items(f"/runs/{board.run(later)}/results") == later
+
+
+def test_filters_combine_and_know_dtypes_by_any_name(board):
+    every = [result(op, dtype, s, s) for op in ("add", "mul") for dtype in ("half", "FP32") for s in ("pass", "fail")]
+    id = board.run(every)
+    found = board.items(f"/runs/{id}/results", op="mul", dtype="torch.float16", status="fail")
+    assert found == [result("mul", "float16", "fail", "fail")]
+    assert len(board.items(f"/runs/{id}/results", op=["add", "mul"], case="pass", limit=1)) == 4
+    assert board.items(f"/runs/{id}/results", op="absent") == []
+
+
+def test_the_client_sends_a_large_run(board):
+    sent = [result(f"op{n // 50}", case=str(n), max_ulp_error=n / 7) for n in range(12_000)]
+    id = board.run(finish=False)
+    with Client(board.url, board.token) as client:
+        client.post_results(id, sent)
+    board.finish(id)
+    assert board.items(f"/runs/{id}/results", limit=50_000) == sent
+
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else 1
+
+
+def batch(**fields):
+    return dumps({"results": [result(), result(case="bad") | fields]})
+
+
+GZIP = {"Content-Encoding": "gzip"}
+BAD_BODIES = {
+    "status": (batch(status="green"), {}, 422, "results[1].status"),
+    "unknown field": (batch(max_error=1), {}, 422, "results[1].max_error"),
+    "pass over budget": (batch(budget_used=2), {}, 422, "budget_used"),
+    "nul in a name": (batch(op="a\x00"), {}, 422, "results[1].op"),
+    "long message": (batch(message="x" * 16_001), {}, 422, "results[1].message"),
+    "deep evidence": (batch(evidence=nested(40)), {}, 422, "results[1].evidence: nested"),
+    "large evidence": (batch(evidence={"a": "x" * 300_000}), {}, 422, "results[1].evidence: larger"),
+    "huge integer": (batch(evidence={"a": 7}).replace(b"7", b"9" * 30), {}, 422, "results[1].evidence"),
+    "lone surrogate": (batch(message="X").replace(b"X", rb"\ud800"), {}, 422, "JSON"),
+    "cut short": (batch()[:-5], {}, 422, "JSON"),
+    "deep JSON": (b'{"results":' + b"[" * 100_000, {}, 422, "JSON"),
+    "not gzip": (batch(), GZIP, 422, "gzip"),
+    "gzip cut short": (gzip.compress(batch())[:-9], GZIP, 422, "gzip"),
+    "large after gunzip": (gzip.compress(b" " * (MAX_BODY_BYTES + 1), 1), GZIP, 413, "after gunzip"),
+    "many values": (gzip.compress(b"[" + b"0," * 6_000_000, 1), GZIP, 413, "values"),
+    "other encoding": (batch(), {"Content-Encoding": "br"}, 415, "Content-Encoding"),
+}
+
+
+@pytest.mark.parametrize("name", BAD_BODIES)
+def test_a_bad_call_names_its_fault_and_stores_nothing(board, name):
+    body, headers, status, named = BAD_BODIES[name]
+    id = board.run(finish=False)
+    response = board.http.post(f"/runs/{id}/results", content=body, headers=headers)
+    assert response.status_code == status
+    assert named in response.json()["detail"]
+    assert board.items(f"/runs/{id}/results") == []
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_body_past_the_limit_is_refused(board, streamed):
+    body = b" " * (MAX_BODY_BYTES + 1)
+    response = board.http.post(f"/runs/{board.run(finish=False)}/results", content=iter([body]) if streamed else body)
+    assert (response.status_code, response.json()) == (413, {"detail": "the body is larger than 32 MiB"})
+
+
+def test_history_is_in_commit_order_whatever_the_arrival(board):
+    for commit in (3, 1, 4, 2):
+        board.run([result(max_ulp_error=commit)], commit=commit, started_at="2026-02-02T00:00:00Z")
+    board.run([result(max_ulp_error=1.5)], commit=2, started_at="2026-02-01T00:00:00Z")
+    board.run([result(case="other")], commit=2)
+    board.run([result(max_ulp_error=9)], commit=5, branch="topic")
+    board.run([result(max_ulp_error=7)], commit=6, backend="eager:cuda")
+
+    def errors(**params):
+        case = {"project": board.project, "op": "add", "dtype": "fp32", "case": "plain"}
+        return [point["max_ulp_error"] for point in board.items("/history", **case, **params)]
+
+    assert errors() == errors(limit=1) == errors(limit=4) == [1, 1.5, 2, 3, 4, 7]
+    assert errors(backend="eager:cuda") == [7]
+    assert errors(branch="topic") == [9]
