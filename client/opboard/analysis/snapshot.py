@@ -38,7 +38,7 @@ class Snapshot:
 
     ids: NDArray[np.int32]
     status: NDArray[np.uint8]  # an index into STATUSES
-    inputs: NDArray[np.uint32]  # a hash of the input digest; 0 without one
+    inputs: NDArray[np.uint32]  # a hash of the input digest and the reference; 0 without a digest
     time_ns: NDArray[np.float32]  # the fastest sample, which interference touches least
     spread: NDArray[np.uint8]  # log(geometric mean of the samples / fastest), in SPREAD_UNITs
     max_abs_error: NDArray[np.float32]
@@ -54,12 +54,11 @@ class Snapshot:
         """`ids` are distinct, one for each result."""
         ulp = _measure(results, "max_ulp_error")
         relative = _measure(results, "max_rel_error") if np.isnan(ulp).any() else ulp
-        digests = [result.get("input_digest") for result in results]
         time_ns, spread = _times([result.get("times_ns") or () for result in results])
         return cls._sorted(
             ids=np.array(ids, np.int32),
             status=np.array([STATUS_CODES[result["status"]] for result in results], np.uint8),
-            inputs=np.array([crc32(digest.encode()) or 1 if digest else 0 for digest in digests], np.uint32),
+            inputs=np.fromiter(map(_inputs, results), np.uint32, len(results)),
             time_ns=time_ns,
             spread=spread,
             max_abs_error=_measure(results, "max_abs_error"),
@@ -99,6 +98,11 @@ class Snapshot:
                 offset += size
         columns["ids"] = np.cumsum(columns["ids"], dtype=np.int32)
         return cls(**columns)
+
+
+def _inputs(result: Mapping[str, Any]) -> int:
+    digest = result.get("input_digest")
+    return crc32((digest + (result.get("reference") or "")).encode()) or 1 if digest else 0
 
 
 def _measure(results: Sequence[Mapping[str, Any]], name: str) -> NDArray[np.float32]:
