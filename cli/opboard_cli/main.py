@@ -10,7 +10,7 @@ from opboard.errors import OpboardError
 from opboard_cli import commands
 
 _EXTRA_OF_PACKAGE = {
-    **dict.fromkeys(("torch", "scipy", "cpuinfo", "expecttest"), "worker"),
+    **dict.fromkeys(("torch", "scipy", "expecttest"), "worker"),
     **dict.fromkeys(("fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "jinja2", "plotly"), "server"),
     **dict.fromkeys(("fastapi_offline", "zstandard"), "server"),
     "psycopg": "postgres",

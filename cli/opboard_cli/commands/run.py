@@ -1,0 +1,102 @@
+"""`opboard run`."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opboard.errors import BadInput
+from opboard_cli import options
+from opboard_cli.options import option
+
+if TYPE_CHECKING:
+    from opboard.models import Selection
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[SUITE | FILE.py]...", help="core (the default), opinfo, or files of cases."),
+]
+Ops = Annotated[list[str] | None, option("--op", "Only these operators.", metavar="GLOB")]
+Dtypes = Annotated[list[str] | None, option("--dtype", "Only these dtypes.", metavar="D")]
+Cases = Annotated[list[str] | None, option("--case", "Only the cases of this name.", metavar="NAME")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    sources: Sources = None,
+    backend: Annotated[list[str] | None, option("--backend", "Default: eager:cpu.", metavar="ENGINE:DEVICE")] = None,
+    op: Ops = None,
+    dtype: Dtypes = None,
+    case: Cases = None,
+    no_timing: Annotated[bool, option("--no-timing", "Judge the cases, but do not time them.")] = False,
+    timeout: Annotated[float, option("--timeout", "For each case, compiling included.", metavar="SECONDS")] = 300,
+    shard: Annotated[str | None, option("--shard", "Run part I, from 1, of N.", metavar="I/N")] = None,
+    against: Annotated[
+        str | None, option("--against", "Compare with this backend, not the truth.", metavar="B")
+    ] = None,
+    jobs: Annotated[int | None, option("--jobs", "Child processes. Default: one a core, up to 8.", min=1)] = None,
+    threads: Annotated[int, option("--threads", "CPU threads in each child process.", min=1)] = 1,
+    output: options.Output = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    revision: options.Revision = None,
+    branch: options.Branch = None,
+    run_id: options.RunId = None,
+    hardware: options.Hardware = None,
+    committed_at: options.CommittedAt = None,
+    base_revision: options.BaseRevision = None,
+    env: options.Env = None,
+    variant: options.Variant = None,
+) -> None:
+    """Run cases on backends, judge and time them, and report the results."""
+    from opboard.client import run_path
+    from opboard_cli.watching import watch
+    from opboard_worker.execution.messages import Setup
+    from opboard_worker.execution.runs import Request, execute
+
+    if not timeout > 0:
+        raise BadInput(f"--timeout {timeout:g}: it must be above 0")
+    destination = options.destination(
+        env,
+        output=output,
+        server=server,
+        project=project,
+        revision=revision,
+        branch=branch,
+        run_id=run_id,
+        hardware=hardware,
+        committed_at=committed_at,
+        base_revision=base_revision,
+        variant=variant,
+    )
+    backends = tuple(dict.fromkeys(backend or ["eager:cpu"]))
+    setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads)
+    runs = watch(execute(Request(setup, selection(op, dtype, case), _shard(shard), timeout, jobs), destination))
+    for watched in runs if server else ():
+        typer.echo(f"{watched.header.info['backend']}: {(server or '').rstrip('/')}{run_path(watched.header.id)}")
+    raise typer.Exit(1 if any(watched.failed for watched in runs) else 0)
+
+
+def selection(op: list[str] | None, dtype: list[str] | None, case: list[str] | None) -> "Selection":
+    from opboard.dtypes import canonical_dtype
+
+    chosen: Selection = {}
+    if op:
+        chosen["op"] = op
+    if dtype:
+        chosen["dtype"] = [canonical_dtype(name) for name in dtype]
+    if case:
+        chosen["case"] = case
+    return chosen
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadInput(f"--shard {text}: write it as I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,1 @@
+"""Engines and devices. `base.Engine` is the interface that a new backend implements."""

@@ -1,0 +1,1 @@
+"""What a case is, how cases are found, and the suites that ship."""

@@ -1,0 +1,1 @@
+"""Running cases in child processes. The parent never imports torch."""

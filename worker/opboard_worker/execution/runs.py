@@ -1,0 +1,67 @@
+"""From a request to reported runs, one for each backend."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from opboard.destination import Destination
+from opboard.errors import BadInput
+from opboard.models import MAX_NAME, Result, Selection, clip
+from opboard.reporter import Reporter
+from opboard.results_file import RunHeader
+from opboard_worker.execution.messages import Setup
+from opboard_worker.execution.pool import Pool
+
+_MOST_DEFAULT_JOBS = 8  # each child holds a torch of its own
+
+
+@dataclass(frozen=True)
+class Request:
+    setup: Setup
+    selection: Selection | None = None
+    shard: tuple[int, int] | None = None  # which, counted from 1, of how many
+    timeout: float = 300.0
+    jobs: int | None = None
+
+    def jobs_on(self, backend: str) -> int:
+        if self.jobs or not backend.endswith(":cpu"):
+            return self.jobs or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return max(1, min(cores // self.setup.threads, _MOST_DEFAULT_JOBS))
+
+
+def execute(request: Request, destination: Destination) -> Iterator[RunHeader | Result]:
+    """Run and report the cases. Yields each run's header, then its results as they come."""
+    if not find_spec("torch"):
+        raise ModuleNotFoundError(name="torch")
+    setup = request.setup
+    shard, shards = request.shard or (None, None)
+    if shards and shards > 1 and destination.server and not destination.run_id:
+        raise BadInput("--shard needs --run-id, the same for every shard, so that they join one run")
+    with Pool(setup, request.timeout) as pool, Reporter(destination) as reporter:
+        inventory = pool.survey(request.selection)
+        if not inventory.keys:
+            chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
+            raise BadInput(f"no case in {', '.join(setup.sources)} matches {chosen}")
+        keys = [key for key in inventory.keys if not shards or key.seed() % shards + 1 == shard]
+        for backend in setup.backends:
+            header = destination.header(
+                backend,
+                inventory.hardware[backend],
+                one_of_several=len(setup.backends) > 1,
+                environment={**inventory.environment[backend], "source": list(setup.sources)},
+                shard=shard,
+                expected=len(keys),
+                suite=clip("+".join(sorted({Path(source).stem for source in setup.sources})), MAX_NAME),
+                selection=request.selection or None,
+                shards=shards,
+                planned=len(inventory.keys),
+            )
+            reporter.begin(header)
+            yield header
+            for result in pool.run(backend, keys, request.jobs_on(backend)):
+                reporter.add([result])
+                yield result
+            reporter.finish()

@@ -1,0 +1,1 @@
+"""Drawing and copying the inputs of a case."""
