@@ -117,7 +117,7 @@ chunks = Table(
     Column("notes", LargeBinary, nullable=False),
 )
 
-# A few numbers for each of a run's results: all that the matrix and the analysis read. One row once it has finished.
+# A few numbers for each of a run's results: all that the matrix and the analysis read. It may be in pieces.
 snapshots = Table(
     "snapshots",
     metadata,

@@ -1,0 +1,127 @@
+"""The server over HTTP, on SQLite and PostgreSQL: ingest against its floor, bytes a result, reads and memory."""
+
+import argparse
+import json
+import sqlite3
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks import fleet
+from opboard.models import dumps
+from opboard_server.database import Database
+from tests.support.databases import postgres_database, postgres_server
+from tests.support.servers import serve
+
+CALL = 10_000  # results
+FIELDS = ("op", "dtype", "case", "status", "max_abs_error", "max_rel_error", "max_ulp_error", "budget_used")
+
+
+def bodies(size, seed):
+    results = fleet.results(size, seed)
+    return [dumps({"results": results[start : start + CALL]}) for start in range(0, size, CALL)]
+
+
+def floor(run, folder):
+    """Seconds for bare Python to parse a run and `executemany` it into a table without an index."""
+    path = Path(folder, "floor.db")
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE results(a, b, c, d, e, f, g, h, i, j, k)")
+        start = time.perf_counter()
+        for body in run:
+            rows = [
+                (*map(one.get, FIELDS), str(one["times_ns"]), one["input_digest"], one["output_digest"])
+                for one in json.loads(body)["results"]
+            ]
+            database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+            database.commit()
+        return time.perf_counter() - start
+
+
+def ingest(board, id, run, backend):
+    """Seconds from a run's first byte until its analysis has finished."""
+    start = time.perf_counter()
+    board.call("PUT", f"/runs/{id}", board.info(backend=backend))
+    for body in run:
+        board.http.post(f"/runs/{id}/results", content=body).raise_for_status()
+    board.finish(id)
+    return time.perf_counter() - start
+
+
+def reads(project, id):
+    case = "op=operator_350&dtype=float32&case=sample_0_33x65_strided"
+    return {
+        "GET /runs/{id}": f"/api/v1/runs/{id}",
+        "GET /runs/{id}/results": f"/api/v1/runs/{id}/results",
+        "GET /runs/{id}/results?op=": f"/api/v1/runs/{id}/results?op=operator_350",
+        "GET /matrix": f"/api/v1/matrix?project={project}",
+        "GET /history": f"/api/v1/history?project={project}&{case}",
+    }
+
+
+def stored_bytes(url):
+    with closing(Database(url)) as database, database.read() as connection:
+        if url.startswith("sqlite"):
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        else:
+            query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+        return int(connection.exec_driver_sql(query).scalar())
+
+
+def peak_memory(process):
+    status = Path(f"/proc/{process.pid}/status")
+    if not status.exists():
+        return "unknown on this system"
+    return f"{int(status.read_text().split('VmHWM:')[1].split()[0]) / 1024:.0f} MB"
+
+
+def measure(url, folder, options):
+    variants = [bodies(options.size, seed) for seed in range(3)]
+    with serve(url) as board:
+        for number in range(options.runs):
+            ingest(board, f"old{number}", variants[number % 3], f"engine{number % options.backends}:cpu")
+        ours, floors, times = [], [], {}
+        # Each read is the first request after a run of its own.
+        names = list(reads("", "")) * 3
+        for number, name in enumerate(names):
+            floors.append(floor(variants[number % 3], folder))
+            ours.append(ingest(board, f"new{number}", variants[number % 3], "engine0:cpu"))
+            start = time.perf_counter()
+            board.http.get(board.url + reads(board.project, f"new{number}")[name]).raise_for_status()
+            times.setdefault(name, []).append(time.perf_counter() - start)
+        memory = peak_memory(board.process)
+    total = options.size * (options.runs + len(names))
+    seconds, bare = statistics.median(ours), statistics.median(floors)
+    print(f"\n{url.partition(':')[0]}: {total:,} results, in runs of {options.size:,} on {options.backends} backends")
+    print(f"  {'ingest and analysis':32}{seconds * 1e3:6.0f} ms, {seconds / bare:.2f}× the floor's {bare * 1e3:.0f} ms")
+    print(f"  {'stored':32}{stored_bytes(url) / total:6.0f} bytes a result")
+    for name, samples in times.items():
+        print(f"  {name:32}{statistics.median(samples) * 1e3:6.0f} ms")
+    print(f"  {'peak memory':32}{memory:>9}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100, help="runs of history")
+    parser.add_argument("--size", type=int, default=20_000, help="results a run")
+    parser.add_argument("--backends", type=int, default=10)
+    parser.add_argument("--only", choices=["sqlite", "postgresql"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.only != "postgresql":
+            measure(f"sqlite:///{folder}/board.db", folder, options)
+        if options.only == "sqlite":
+            return
+        with postgres_server(durable=True) as admin_url:
+            if admin_url is None:
+                print("\nThis machine has no PostgreSQL.")
+                return
+            with postgres_database(admin_url) as url:
+                measure(url, folder, options)
+
+
+if __name__ == "__main__":
+    main()
