@@ -24,8 +24,7 @@ _REQUIRED = ("op", "dtype", "case", "status")
 _NUMBERS = {*MEASURES, "compile_ns"}
 _STRUCTURED = {"evidence", "environment", "selection"}
 _TITLE_LINES = 30
-# A spreadsheet runs a cell that starts like a formula, so such text is written after an apostrophe.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@\s]")
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -48,14 +47,19 @@ def write_csv(items: Iterable[RunHeader | Result], file: TextIO) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) else value
+        return f"'{value}" if _needs_apostrophe(value) else value
     if value is None:
         return ""
     return str(wire(value)) if isinstance(value, float) else dumps(value).decode().strip('"')
 
 
+def _needs_apostrophe(text: str) -> bool:
+    """A spreadsheet runs a cell that starts like a formula, and `_text` trims the spaces that people leave."""
+    return bool(_FORMULA.match(text)) or text[-1:].isspace()
+
+
 def _text(cell: str) -> str:
-    return cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else cell
+    return cell[1:] if cell[0] == "'" and _needs_apostrophe(cell[1:]) else cell.strip()
 
 
 def read_csv(path: Path, report: Report) -> Iterator[tuple[RunCells, Result | None]]:

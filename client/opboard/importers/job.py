@@ -4,11 +4,11 @@ import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from opboard.destination import Destination
 from opboard.errors import BadInput, ServerError
@@ -17,9 +17,10 @@ from opboard.importers.json_reports import read_json_report
 from opboard.importers.junit import read_junit
 from opboard.importers.naming import UNKNOWN
 from opboard.importers.outcomes import Report, Row
+from opboard.importers.parallel import read_in_pieces
 from opboard.importers.placing import Placer
 from opboard.importers.sources import NotAReport, Source, syntax_of
-from opboard.importers.staging import StagedRun
+from opboard.importers.staging import Batch, StagedRun
 from opboard.models import Result
 from opboard.reporter import Reporter
 from opboard.results_file import RunHeader, read_results_file
@@ -57,11 +58,18 @@ class Import:
         self.notes: list[str] = []
 
     def __enter__(self) -> Self:
-        self._scratch = tempfile.TemporaryFile()
+        self._files = ExitStack()
+        self._scratch = self._new_scratch()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._scratch.close()
+        self._files.close()
+
+    def _new_scratch(self) -> IO[bytes]:
+        return self._files.enter_context(tempfile.TemporaryFile())
+
+    def _stage(self, run: StagedRun, results: list[Result]) -> None:
+        run.add(Batch.write(results, self._scratch), self._scratch)
 
     def read(self, sources: list[Source]) -> None:
         known = 0
@@ -81,10 +89,11 @@ class Import:
         """Raise now what the options would raise after the work is done."""
         header = self._header({"backend": f"{self._settings.placer.engine}:{UNKNOWN}"})
         self._destination.id_of(header.info["backend"], one_of_several=False)
+        Reporter(self._destination)  # checks the server's URL
 
     def add_rows(self, rows: list[Row], report: Report) -> None:
         for backend, results in self._settings.placer.results(rows).items():
-            self._run((("backend", backend),), report).add(results)
+            self._stage(self._run((("backend", backend),), report), results)
 
     def deliver(self, elsewhere: Destination | None = None) -> None:
         with Reporter(elsewhere or self._destination) as reporter:
@@ -114,6 +123,9 @@ class Import:
         try:
             if syntax == "csv":
                 self._add_table(read_csv(path, report), report)
+            elif syntax == "xml" and (found := read_in_pieces(path, self._settings.placer, report, self._new_scratch)):
+                for backend, batch, scratch in found:
+                    self._run((("backend", backend),), report).add(batch, scratch)
             else:
                 for rows in (read_junit if syntax == "xml" else read_json_report)(path, report):
                     self.add_rows(rows, report)
@@ -121,6 +133,8 @@ class Import:
             raise BadInput(f"{path} is not UTF-8 text, or is cut short: save it as UTF-8") from None
         except BadInput as error:
             raise type(error)(f"{path}: {error}") from None
+        if report.claims_failures and not report.found_failure:
+            report.notes.append("its totals count failures, but none of its tests failed")
         if not report.has_tests:
             report.notes.append("it holds no tests")
         self.notes += [f"{path}: {note}" for note in report.notes]
@@ -135,7 +149,7 @@ class Import:
         report.has_tests = True
         self._reports[key].add(report)
         if key not in self._shared:
-            self._shared[key] = StagedRun(self._header(run_fields(key)), self._scratch)
+            self._shared[key] = StagedRun(self._header(run_fields(key)))
             self.runs.append(self._shared[key])
         return self._shared[key]
 
@@ -143,14 +157,14 @@ class Import:
         batch: list[Result] = []
         for item in items:
             if batch and (isinstance(item, RunHeader) or len(batch) == _BATCH):
-                self.runs[-1].add(batch)
+                self._stage(self.runs[-1], batch)
                 batch = []
             if isinstance(item, RunHeader):
-                self.runs.append(StagedRun(item, self._scratch))
+                self.runs.append(StagedRun(item))
             else:
                 batch.append(item)
         if batch:
-            self.runs[-1].add(batch)
+            self._stage(self.runs[-1], batch)
 
     def _add_table(self, rows: Iterable[tuple[RunCells, Result | None]], report: Report) -> None:
         placer = self._settings.placer
@@ -162,7 +176,7 @@ class Import:
             for cells, results in by_run.items():
                 fields = dict(cells)
                 fields["backend"] = placer.backend or fields.get("backend", f"{placer.engine}:{UNKNOWN}")
-                self._run(tuple(sorted(fields.items())), report).add(results)
+                self._stage(self._run(tuple(sorted(fields.items())), report), results)
 
     def settle(self, unfinished: bool = False) -> None:
         """Complete the runs' headers, once all results are in."""

@@ -8,8 +8,7 @@ from typing import Any
 from opboard.errors import BadInput
 from opboard.importers.benchmarks import google_benchmarks, pytest_benchmark
 from opboard.importers.json_stream import JsonStream
-from opboard.importers.junit import LISTING, marked
-from opboard.importers.outcomes import PASSED, Batches, Report, Row, outcome
+from opboard.importers.outcomes import LISTING, PASSED, Batches, Report, Row, marked, outcome
 from opboard.importers.sources import NotAReport
 from opboard.results_file import open_text
 
@@ -75,7 +74,7 @@ def _googletest(test: dict[str, Any], suite: str) -> Row:
         found = outcome("fail", "\n\n".join(failure["failure"] for failure in failures))
     elif "status" not in test:
         raise BadInput(LISTING)
-    elif verdicts := marked(test["status"], test.get("result", "")):
+    elif verdicts := marked(test):
         reasons = "\n\n".join(skip["message"] for skip in test.get("skipped", ()))
         found = outcome(verdicts[0][0], reasons or verdicts[0][1])
     else:

@@ -6,17 +6,21 @@ from pathlib import Path
 from xml.parsers import expat
 
 from opboard.errors import BadInput
-from opboard.importers.outcomes import PASSED, STATUS_WORDS, Batches, Outcome, Report, Row, outcome, worst_of
+from opboard.importers.outcomes import LISTING, PASSED, Batches, Outcome, Report, Row, marked, outcome, worst_of
 from opboard.importers.sources import NotAReport
 from opboard.models import Status
 from opboard.results_file import encoding_of
 
-_CHUNK_BYTES = 2**18
+CHUNK_BYTES = 2**18
 _MAX_TOKEN_BYTES = 2**24
 _MAX_DEPTH = 200
 _KEPT_PIECES = 64  # of one element's text, at each end; a piece is at most 8 KiB
 _ROOTS = ("testsuites", "testsuite")
-_VERDICTS: dict[str, Status] = {"failure": "fail", "error": "error", "skipped": "skip", "skip": "skip"}
+_VERDICTS: dict[str, Status] = {
+    **dict.fromkeys(("failure", "rerunfailure"), "fail"),
+    **dict.fromkeys(("error", "rerunerror"), "error"),
+    **dict.fromkeys(("skipped", "skip"), "skip"),
+}
 _RETRIES = ("flakyfailure", "flakyerror")
 # CTest writes these as skipped, and counts them as failed.
 _COULD_NOT_START = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
@@ -29,22 +33,18 @@ _CUT_SHORT = {
         expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
     )
 }
-LISTING = "this is a list of tests (--gtest_list_tests), and holds no results"
 
 Attributes = dict[str, str]
 
 
 def read_junit(path: Path, report: Report) -> Batches:
     # A shell's redirection turns a file into UTF-16 and leaves its declaration as it was.
-    reader = _Reader(report, "utf-16" if encoding_of(path).startswith("utf-16") else None)
+    reader = JunitReader(report, "utf-16" if encoding_of(path).startswith("utf-16") else None)
     try:
         with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _CHUNK_BYTES))
-            tail = file.read().replace(b"\0", b"").lower()
-            file.seek(0)
-            while chunk := file.read(_CHUNK_BYTES):
+            while chunk := file.read(CHUNK_BYTES):
                 rows = reader.feed(chunk)
-                if reader.root and file.tell() == _CHUNK_BYTES and reader.root.encode() not in tail:
+                if file.tell() == CHUNK_BYTES and not _ends_with(path, reader.root):
                     raise BadInput(f"the file is cut short: it does not end with </{reader.root}>")
                 yield rows
             yield reader.feed(b"")
@@ -53,8 +53,17 @@ def read_junit(path: Path, report: Report) -> Batches:
         raise BadInput(f"{problem}: {error}") from None
     except (LookupError, ValueError) as error:
         raise BadInput(f"its encoding cannot be read ({error}): save it as UTF-8") from None
-    if reader.claims_failures and not reader.found_failure:
-        report.notes.append("its totals count failures, but none of its tests failed")
+
+
+def last_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - CHUNK_BYTES))
+        return file.read()
+
+
+def _ends_with(path: Path, root: str) -> bool:
+    """Spares reading the whole of a large file to learn that its end is missing."""
+    return f"{root}>".encode() in b"".join(last_bytes(path).replace(b"\0", b"").lower().split())
 
 
 @lru_cache(maxsize=256)
@@ -66,17 +75,15 @@ def _lowered(attributes: Attributes) -> Attributes:
     return {key.lower(): value for key, value in attributes.items()}
 
 
-class _Reader:
+class JunitReader:
     """Turns the parser's events into rows, and keeps no tree."""
 
-    def __init__(self, report: Report, encoding: str | None) -> None:
+    def __init__(self, report: Report, encoding: str | None = None) -> None:
         self.root = ""
-        self.claims_failures = False
-        self.found_failure = False
         self._report = report
         self._rows: list[Row] = []
         self._fed = 0
-        self._suites: list[str] = []
+        self._suites: list[tuple[str, str | None]] = []  # tag and name
         self._case: Attributes | None = None
         self._verdicts: list[tuple[Status, str]] = []
         self._output = ""
@@ -97,6 +104,19 @@ class _Reader:
         rows, self._rows = self._rows, []
         return rows
 
+    def closing_tags(self) -> bytes:
+        return "".join(f"</{tag}>" for tag, _ in reversed(self._suites)).encode()
+
+    def forget_suite_names(self) -> None:
+        """What follows comes from further on in the file, perhaps from inside other suites."""
+        self._suites = [(tag, None) for tag, _ in self._suites]
+
+    def _suite_name(self) -> str:
+        name = self._suites[-1][1]
+        if name is None:
+            raise BadInput("a test is known only by its suite, whose start was not read")
+        return name
+
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise BadInput(f"it declares the XML entity {name!r}, which no test report needs")
 
@@ -106,8 +126,8 @@ class _Reader:
             raise NotAReport(f"this XML is not a JUnit report: its root is <{tag}>, not <testsuites> or <testsuite>")
         if attributes.get("name") == "AllTests":
             self._report.tool = "googletest"
-        elif self.root == "testsuite" and {"disabled", "hostname", "skipped"} <= attributes.keys() - {"errors"}:
-            self._report.tool = "junit" if "errors" in attributes else "ctest"
+        elif self.root == "testsuite" and attributes.keys() & {"disabled", "errors"} == {"disabled"}:
+            self._report.tool = "ctest"
         self._parser.StartElementHandler = self._start
         self._start(tag, attributes)
 
@@ -117,22 +137,22 @@ class _Reader:
         if tag == "testcase":
             if self._case is not None:
                 raise BadInput(f"line {self._parser.CurrentLineNumber}: a <testcase> inside another")
-            self._case = attributes if "name" in attributes else _lowered(attributes)
+            self._case = attributes if "".join(attributes).islower() else _lowered(attributes)
         elif tag in _VERDICTS or (tag == "system-out" and self._case and "status" in self._case):
             if self._open is None:
                 self._open = tag, attributes
                 self._parser.CharacterDataHandler = self._text.append
         elif tag in _ROOTS:
-            self._start_suite(_lowered(attributes))
+            self._start_suite(tag, _lowered(attributes))
         elif tag in _RETRIES and self._case is not None:
             self._verdicts.append(("pass", f"passed on a retry, after: {attributes.get('message', tag)}"))
 
-    def _start_suite(self, attributes: Attributes) -> None:
+    def _start_suite(self, tag: str, attributes: Attributes) -> None:
         if len(self._suites) == _MAX_DEPTH:
             raise BadInput(f"its suites nest deeper than the limit of {_MAX_DEPTH}")
         name = attributes.get("name", "")
-        self._suites.append(name)
-        self.claims_failures |= any(attributes.get(total, "").strip("0 ") for total in ("failures", "errors"))
+        self._suites.append((tag, name))
+        self._report.claims_failures |= any(attributes.get(total, "").strip("0 ") for total in ("failures", "errors"))
         if name == "pytest":
             self._report.tool = "pytest"
 
@@ -142,11 +162,11 @@ class _Reader:
         case = self._case
         if tag == "testcase" and case is not None:
             plain = not (self._verdicts or "status" in case or "result" in case or self._report.tool == "googletest")
-            group = case.get("classname")
+            group, name = case.get("classname"), case.get("name", "")
             self._rows.append(
                 (
-                    self._suites[-1] if group is None else group,
-                    case.get("name", ""),
+                    self._suite_name() if group is None or not (group or name) else group,
+                    name,
                     case.get("type_param", ""),
                     case.get("value_param", ""),
                     PASSED if plain else self._outcome(case),
@@ -176,14 +196,14 @@ class _Reader:
         message = text if text.startswith(summary) else f"{summary}\n\n{text}" if text else summary
         self._verdicts.append((status, message))
         if self._case is None:  # of the suite as a whole
-            self._rows.append(("", self._suites[-1], "", "", self._outcome({"status": "run"})))
+            self._rows.append(("", self._suite_name(), "", "", self._outcome({"status": "run"})))
 
     def _outcome(self, case: Attributes) -> Outcome:
         verdicts, output = self._verdicts, self._output
         self._verdicts, self._output = [], ""
         if not verdicts or verdicts[0][0] != "fail":
             if "status" in case or "result" in case:
-                verdicts += marked(case.get("status", ""), case.get("result", ""))
+                verdicts += marked(case)
             elif self._report.tool == "googletest" and not verdicts and "time" not in case:
                 raise BadInput(LISTING)
             if not verdicts and "[  PASSED  ] 0 tests" in output and "[  FAILED  ]" not in output:
@@ -191,17 +211,7 @@ class _Reader:
         if not verdicts:
             return PASSED
         status, message = worst_of(verdicts)
-        self.found_failure |= status != "skip" and status != "pass"
+        self._report.found_failure |= status != "skip" and status != "pass"
         if output and status != "pass" and "\n" not in message:  # CTest keeps the reason in the test's output
             message = f"{message}\n\n{output}".lstrip()
         return outcome(status, message)
-
-
-@lru_cache(maxsize=256)
-def marked(status: str, result: str) -> tuple[tuple[Status, str], ...]:
-    """The verdict in a test's `status` and `result`, unless both say that it ran. An unknown word is no pass."""
-    for word in (status.strip().lower(), result.strip().lower()):
-        verdict = STATUS_WORDS.get(word, "skip") if word else "pass"
-        if verdict != "pass":
-            return ((verdict, "disabled" if result.lower() == "suppressed" else f"marked as {word}"),)
-    return ()

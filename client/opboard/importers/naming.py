@@ -21,8 +21,9 @@ _GROUPS = ("op", "dtype", "device", "backend", "case")
 _PART = re.compile(r"(?:\b(?:nn|functional|linalg|special|fft|masked|sparse|signal|windows)\.(?=[a-z])|[\w ])+")
 _CLASS = re.compile(r"Test[A-Z_].*|.*[a-zA-Z0-9](?:Tests?|TestCase|TestSuite|Fixture)")
 _COMPLEX = re.compile(r"complex<(?:\w+::)*(?=\w)")
+_LONG_NUMBER = re.compile(r"[0-9]{4,}")  # part of no operator or dtype
 _KERNEL = re.compile(r"BM_(\w+)<")
-_SIZED_DTYPES = frozenset(DTYPES) - {"bool"}
+_DTYPES = frozenset(DTYPES)
 
 
 def place(group: str, name: str, type_param: str = "", value_param: str = "") -> Place:
@@ -32,7 +33,7 @@ def place(group: str, name: str, type_param: str = "", value_param: str = "") ->
     if stem[-1:] in "_-/[=":
         name = stem[:-1]
     stem, _, last = name.rpartition("_")
-    if last in _SIZED_DTYPES:
+    if last in _DTYPES:
         op, dtype, device = _place(group, f"{stem}_{STAND_IN}", type_param, value_param)
         return op, last if dtype == STAND_IN else dtype, device
     return _place(group, name, type_param, value_param)
@@ -40,6 +41,8 @@ def place(group: str, name: str, type_param: str = "", value_param: str = "") ->
 
 @lru_cache(maxsize=2**14)
 def _place(group: str, name: str, type_param: str, value_param: str) -> Place:
+    if not name.startswith("BM_") and (plain := _LONG_NUMBER.sub("0000", name)) != name:
+        return _place(group, plain, type_param, value_param)
     own = _parts_of_name(name)
     values: Parts = [("parameter", clues_in(part)) for part in _split(value_param)]
     types: Parts = [("parameter", clues_in(part)) for part in _split(type_param)]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,8 +25,10 @@ STATUS_WORDS: dict[str, Status] = {
     "fallback": "fallback",
 }
 _WORST_FIRST: tuple[Status, ...] = ("crash", "timeout", "fail", "error", "unsupported", "fallback", "skip", "pass")
+LISTING = "this is a list of tests (--gtest_list_tests), and holds no results"
+_EPOCH = re.compile(r"(?:1969-12-31|1970-01-01)T\d\d:[03]0:00(?:\.000|Z)")  # in any time zone
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf)"
+_NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan\b|inf\b)"
 # Every form holds "ifference", and a pattern that starts with plain text is searched for many times faster.
 _STATED = re.compile(
     rf"""ifference(?:
@@ -47,6 +49,8 @@ class Report:
     tool: str = "junit"
     hardware: str | None = None
     has_tests: bool = False
+    claims_failures: bool = False  # in its totals
+    found_failure: bool = False
     notes: list[str] = field(default_factory=list)
 
 
@@ -88,3 +92,16 @@ def split_node_id(node_id: str) -> tuple[str, str]:
     file, *inner = path.split("::")
     *group, name = file.removesuffix(".py").replace("/", "."), *inner
     return ".".join(group), name + bracket + parameters
+
+
+def marked(test: Mapping[str, Any]) -> list[tuple[Status, str]]:
+    """The verdict in a test's `status` and `result`, unless they say that it ran. An unknown word is no pass."""
+    result = test.get("result", "").strip().lower()
+    for word in (test.get("status", "").strip().lower(), result):
+        verdict = STATUS_WORDS.get(word, "skip") if word else "pass"
+        if verdict != "pass":
+            return [(verdict, "disabled" if result == "suppressed" else f"marked as {word}")]
+    # When a global environment skips, googletest writes every test as completed, but with no time of starting.
+    if result == "completed" and _EPOCH.fullmatch(test.get("timestamp", "")):
+        return [("skip", "googletest never started it")]
+    return []

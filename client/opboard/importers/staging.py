@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import countOf, itemgetter
-from typing import IO
+from typing import IO, NamedTuple, Self
 
 import orjson
 
@@ -16,49 +16,58 @@ from opboard.models import Result, Status, dumps
 from opboard.results_file import RunHeader
 
 
+class Batch(NamedTuple):
+    """What memory holds of results that are in the scratch file: 8 bytes each."""
+
+    start: int
+    size: int
+    fingerprints: "array[int]"
+    counts: Counter[Status]
+    without_op: int
+    without_dtype: int
+
+    @classmethod
+    def write(cls, results: list[Result], scratch: IO[bytes]) -> Self:
+        # orjson alone is quicker, but writes a number that is not finite as null.
+        encoded = zip(map(orjson.dumps, results), results, strict=True)
+        lines = [line if len(result) == 4 or b":null" not in line else dumps(result) for line, result in encoded]
+        start, size = scratch.seek(0, os.SEEK_END), scratch.write(b"\n".join([*lines, b""]))
+        unplaced = (countOf(map(itemgetter(name), results), UNKNOWN) for name in ("op", "dtype"))
+        counts = Counter(map(itemgetter("status"), results))
+        return cls(start, size, array("q", fingerprints(results)), counts, *unplaced)
+
+
 @dataclass
 class StagedRun:
-    """One run's results, in pieces of a scratch file that all runs share. Memory holds 8 bytes a result."""
-
     header: RunHeader
-    scratch: IO[bytes]
     counts: Counter[Status] = field(default_factory=Counter)
-    _pieces: list[tuple[int, int, int]] = field(default_factory=list)
-    _fingerprints: "array[int]" = field(default_factory=lambda: array("q"))
-    _occurrences: Sequence[int] = ()
     repeats: int = 0
     without_op: int = 0
     without_dtype: int = 0
+    _batches: list[tuple[Batch, IO[bytes]]] = field(default_factory=list)
+    _occurrences: Sequence[int] = ()
 
-    def add(self, results: list[Result]) -> None:
-        if not results:
-            return
-        # orjson alone is quicker, but writes a number that is not finite as null.
-        encoded = zip(map(orjson.dumps, results), results, strict=True)
-        lines = b"\n".join(
-            [line if len(result) == 4 or b":null" not in line else dumps(result) for line, result in encoded]
-        )
-        self._pieces.append((self.scratch.seek(0, os.SEEK_END), self.scratch.write(lines), len(results)))
-        self._fingerprints.extend(fingerprints(results))
-        self.counts.update(map(itemgetter("status"), results))
-        self.without_op += countOf(map(itemgetter("op"), results), UNKNOWN)
-        self.without_dtype += countOf(map(itemgetter("dtype"), results), UNKNOWN)
+    def add(self, batch: Batch, scratch: IO[bytes]) -> None:
+        self._batches.append((batch, scratch))
+        self.counts.update(batch.counts)
+        self.without_op += batch.without_op
+        self.without_dtype += batch.without_dtype
 
     def close(self) -> None:
-        self._occurrences, self.repeats = occurrences(self._fingerprints)
-        del self._fingerprints[:]
+        every = array("q", b"".join(batch.fingerprints for batch, _ in self._batches))
+        self._occurrences, self.repeats = occurrences(every)
 
     def chunks(self) -> Iterator[bytes]:
         """The results as JSON Lines, each under a name of its own."""
         done = 0
-        for start, size, count in self._pieces:
-            self.scratch.seek(start)
-            lines = self.scratch.read(size)
-            numbers = self._occurrences[done : done + count]
+        for batch, scratch in self._batches:
+            scratch.seek(batch.start)
+            lines = scratch.read(batch.size)
+            numbers = self._occurrences[done : done + len(batch.fingerprints)]
             if max(numbers, default=1) > 1:
-                lines = b"\n".join(map(renamed, lines.split(b"\n"), numbers))
-            done += count
-            yield lines + b"\n"
+                lines = b"\n".join([*map(renamed, lines.splitlines(), numbers), b""])
+            done += len(batch.fingerprints)
+            yield lines
 
     def results(self) -> Iterator[Result]:
         for chunk in self.chunks():

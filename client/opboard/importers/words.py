@@ -37,7 +37,8 @@ _FILLER = """
     neg_view conj_view neg_conj_view view_replay abs_error abs_diff abs_tol max_error max_abs max_ulp sub_test
     compare_cpu round_trip
 """
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+# A number that stands apart keeps its separator, and so joins no phrase: `exp_2` is not `exp2`.
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[_ .][0-9]+(?![0-9A-Za-z])")
 
 
 class Trust(IntEnum):
@@ -99,38 +100,30 @@ def _vocabulary() -> dict[str, Term]:
     dtypes = {**ALIASES, **_C_DTYPES, STAND_IN: STAND_IN}
     terms |= {squashed(word): Term("dtype", dtypes[word], word) for word in dtypes.keys() - _NOT_DTYPES}
     terms |= {device: Term("device", device) for device in DEVICES}
-    return terms | dict.fromkeys(squashed(_FILLER).split(), Term("filler"))
+    return terms | dict.fromkeys(squashed(_FILLER).split(), _SILENT)
 
 
+_OTHER, _SILENT = Term("other"), Term("filler")
 OPERATORS = _operator_spellings()
 _TERMS = _vocabulary()
 _BEGINNINGS = {word[:end] for word in _TERMS for end in range(1, len(word) + 1)}
-_OTHER = Term("other")
 
 
 def _terms(part: str) -> list[Term]:
     """The longest known phrases, left to right, without filler and numbers."""
-    matches = list(_WORD.finditer(part))
-    words = [match[0].lower() for match in matches]
-    is_suffix = [
-        word.isdigit() and part[match.start() - 1 : match.start()].isalpha()
-        for word, match in zip(words, matches, strict=True)
-    ]
-    is_suffix.append(False)
+    words = [*map(str.lower, _WORD.findall(part)), "."]
     terms = []
     start = 0
-    while start < len(words):
-        term, following, phrase = _OTHER, start + 1, ""
-        for last in range(start, len(words)):
-            phrase += words[last]
-            if phrase not in _BEGINNINGS:
-                break
+    while start < len(words) - 1:
+        phrase, end = words[start], start + 1
+        term, following = _OTHER if phrase.isalpha() else _SILENT, end
+        while phrase in _BEGINNINGS:
             found = _TERMS.get(phrase)
-            if found is None or (found.kind == "dtype" and is_suffix[last + 1]):  # `float8` is not `float`
-                continue
-            if is_suffix[last] or not words[last].isdigit():  # `exp_2` is not `exp2`
-                term, following = found, last + 1
-        if term.kind != "filler" and not words[start].isdigit():
+            if found and not (found.kind == "dtype" and words[end].isdigit()):  # `float8` is not `float`
+                term, following = found, end
+            phrase += words[end]
+            end += 1
+        if term is not _SILENT:
             terms.append(term)
         start = following
     return terms

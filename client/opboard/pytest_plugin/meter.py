@@ -108,7 +108,8 @@ def _array(value: Any) -> Array:
             tensor = tensor.cfloat()
         # `Tensor.numpy` would stop the suite from resizing the tensor afterwards.
         value = np.from_dlpack(tensor)
-    return np.asanyarray(value)
+    array: Array = np.asanyarray(value)
+    return array
 
 
 def _flat(actual: Array, expected: Array) -> tuple[Array, Array]:
