@@ -1,7 +1,8 @@
 """The gate's answer as it travels. Nothing here imports NumPy, so that a CI job reads it quickly."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NotRequired, get_args
 
@@ -13,6 +14,14 @@ Kind = Literal["status", "missing", "accuracy", "time"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Verdict = Literal["pass", "fail", "incomplete"]
 Value = str | float | None  # a status, an error or nanoseconds; None where the case is absent
+
+MOST_SHOWN = 30  # findings in a summary
+_WORDS = {
+    "status": ("not passing", "passing again"),
+    "missing": ("missing", "back"),
+    "accuracy": ("less accurate", "more accurate"),
+    "time": ("slower", "faster"),
+}
 
 
 class Finding(TypedDict):
@@ -52,11 +61,18 @@ class GateReport(TypedDict):
     environment: list[EnvironmentChange]
 
 
-def tally(kinds: Iterable[Kind]) -> str:
+def tally(counts: Mapping[Kind, int], *, worse: bool = True) -> str:
     """Such as "3 missing, 1 slower"."""
-    words = {"status": "newly not passing", "missing": "missing", "accuracy": "less accurate", "time": "slower"}
-    counts = Counter(kinds)
-    return ", ".join(f"{counts[kind]:,} {words[kind]}" for kind in KINDS if counts[kind])
+    return ", ".join(f"{counts[kind]:,} {_WORDS[kind][not worse]}" for kind in KINDS if counts.get(kind))
+
+
+def add_messages(report: GateReport, results_of: Callable[[list[Any]], Iterable[Mapping[str, Any]]]) -> None:
+    """Give the first findings of a status their results' messages. `results_of` takes (op, dtype, case) keys."""
+    findings = [finding for finding in report["findings"][:MOST_SHOWN] if finding["kind"] == "status"]
+    by_key = {(finding["op"], finding["dtype"], finding["case"]): finding for finding in findings}
+    for result in results_of(list(by_key)) if by_key else ():
+        if result.get("message"):
+            by_key[result["op"], result["dtype"], result["case"]]["message"] = result["message"]
 
 
 def decide(report: GateReport) -> None:
@@ -66,7 +82,7 @@ def decide(report: GateReport) -> None:
     if not findings:
         report["shared"] = None
     said = "nothing got worse" if not report["excused"] else "nothing blocks"
-    said = tally(finding["kind"] for finding in findings) or said
+    said = tally(Counter(finding["kind"] for finding in findings)) or said
     report["summary"] = f"{said}, with {report['compared']:,} in common with the base"
 
 
@@ -92,6 +108,10 @@ def allow(report: GateReport, allowances: Sequence[tuple[str, str]]) -> None:
             blocking.append(finding)
     report["findings"] = blocking
     decide(report)
+
+
+def short(revision: str) -> str:
+    return revision[:10] if re.fullmatch("[0-9a-f]{40,64}", revision) else revision
 
 
 def case_name(finding: Finding) -> str:

@@ -16,19 +16,26 @@ from typing_extensions import TypedDict
 from opboard_server.access import endpoints as access
 from opboard_server.database import Database
 from opboard_server.errors import Problem
+from opboard_server.gate import endpoints as gate
 from opboard_server.http import Json, Store
 from opboard_server.matrix import endpoints as matrix
 from opboard_server.projects import endpoints as projects
+from opboard_server.regressions import endpoints as regressions
 from opboard_server.results import endpoints as results
 from opboard_server.runs import endpoints as runs
 from opboard_server.runs.finisher import Finisher
 from opboard_server.runs.lifecycle import ABANDONED_AFTER
+from opboard_server.webhooks import endpoints as webhooks
+from opboard_server.webhooks.courier import Courier
 
 API = "/api/v1"
 _ROUTERS = (
     runs.router,
     results.router,
     matrix.router,
+    gate.router,
+    regressions.router,
+    webhooks.router,
     projects.router,
     access.router,
 )
@@ -42,13 +49,16 @@ class Error(TypedDict):
 
 def create_api(database: Database, *, public: bool = False, abandon_after: timedelta = ABANDONED_AFTER) -> FastAPI:
     finisher = Finisher(database, abandon_after)
+    courier = Courier(database)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.uploads = CapacityLimiter(_UPLOADS_AT_ONCE)
         finisher.start()
+        courier.start()
         yield
         finisher.stop()
+        courier.stop()
 
     app = FastAPIOffline(
         title="opboard",

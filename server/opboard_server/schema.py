@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     Dialect,
+    Double,
     ForeignKey,
     Index,
     Integer,
@@ -98,6 +100,7 @@ runs = Table(
     Column("batches", Integer, nullable=False),  # calls that stored something
     Column("counts", JSON, nullable=False),
     Column("environment", JSON, nullable=False),
+    Column("timed", Boolean),  # whether any result has a time; null until it is analysed
     Index("ix_runs_order", "stream_id", "committed_at", "started_at", "id"),
     Index("ix_runs_project", "project_id", "key"),
     Index("ix_runs_revision", "project_id", "revision"),
@@ -147,4 +150,88 @@ tickets = Table(
     Column("kind", Text, nullable=False),
     Column("token_id", ForeignKey(tokens.c.id, ondelete="CASCADE"), nullable=False),
     Column("expires_at", Moment, nullable=False),
+)
+
+# What changed together: all that one run is blamed for, or thanked for.
+causes = Table(
+    "causes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("run_key", ForeignKey(runs.c.key, ondelete="CASCADE"), nullable=False, index=True),
+    Column("last_good_key", ForeignKey(runs.c.key, ondelete="SET NULL"), index=True),
+    Column("worse", Boolean, nullable=False),
+    Column("shared", Text, nullable=False),  # what its cases have in common
+    Column("ticket", Text),
+    Column("announced", Boolean, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# A regression or an improvement in one series: see `opboard.analysis.changes`.
+changes = Table(
+    "changes",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("cause_id", ForeignKey(causes.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("stream_id", Integer, nullable=False),  # that of its cause's run
+    Column("case_id", Integer),  # null: the whole run
+    Column("kind", Text, nullable=False),
+    Column("run_key", Integer, nullable=False),  # the first that shows it; its cause's, or one close by
+    Column("last_good_key", Integer),
+    Column("found_key", Integer, nullable=False, index=True),  # the run whose analysis found it
+    Column("closed_key", Integer),  # and the one whose analysis ended it
+    Column("before_status", Text),
+    Column("after_status", Text),
+    Column("before_value", Double),
+    Column("after_value", Double),
+    Column("measure", Text),
+    Column("size", Double, nullable=False),
+    Column("state", Text, nullable=False),  # what the runs say
+    Column("triage", Text),  # what people say
+    Column("muted_until", Moment),
+    Index("ix_changes_state", "stream_id", "state"),
+    sqlite_autoincrement=True,
+)
+
+triage_log = Table(
+    "triage_log",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("cause_id", ForeignKey(causes.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("action", Text, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("reason", Text),
+    Column("until", Moment),
+    Column("ticket", Text),
+    Column("regressions", Integer, nullable=False),  # how many it touched
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text, nullable=False),  # a name, as for tokens
+    Column("url", Text, nullable=False),
+    Column("format", Text, nullable=False),
+    Column("secret", Text, nullable=False),  # signing needs it whole
+    Column("board_url", Text, nullable=False),  # where its messages link to
+    Column("created_by", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# The outbox: written with the cause that it tells of, so that neither exists without the other.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("webhook_id", ForeignKey(webhooks.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Moment, index=True),  # null: delivered, or given up
+    Column("delivered_at", Moment),
+    Column("error", Text),
+    sqlite_autoincrement=True,
 )

@@ -1,12 +1,13 @@
 """Saying what cases that changed together share, and what else changed with them."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from opboard.analysis.history import PASS, CaseKey, History
+from opboard.analysis.history import PASS, CaseKey
+from opboard.analysis.snapshot import Snapshot
 from opboard.gate_report import EnvironmentChange
 
 _FAMILIES = {
@@ -33,13 +34,12 @@ def family(op: str) -> str | None:
     return next((name for name, pattern in _FAMILIES.items() if re.fullmatch(pattern, op)), None)
 
 
-def describe(history: History, cases: Collection[int | None]) -> str:
-    """What these cases share, seen beside those that pass at the head. None stands for the whole run."""
-    if None in cases:
+def describe(members: Collection[int | None], snapshot: Snapshot, keys: Sequence[CaseKey]) -> str:
+    """What these cases share, seen beside those that pass in a run. None stands for the whole run."""
+    if None in members:
         return "the whole run"
-    keys = history.cases.keys
-    passing = history.ids[history.status[-1] == PASS].tolist()
-    return shared({keys[case] for case in cases if case is not None}, map(keys.__getitem__, passing))
+    passing = snapshot.ids[snapshot.status == PASS].tolist()
+    return shared({keys[case] for case in members if case is not None}, map(keys.__getitem__, passing))
 
 
 def shared(members: Collection[CaseKey], population: Iterable[CaseKey]) -> str:

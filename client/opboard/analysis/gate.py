@@ -93,7 +93,8 @@ def judge(history: History, known: Sequence[Change] = (), triaged: Iterable[Tria
         report["excused" if "why" in finding else "findings"].append(finding)
     for change in status.transitions(history, IS_FAILURE[now] & IS_FAILURE[before]):
         report["excused"].append({**as_finding(change, history.cases), "why": "known failure"})
-    report["shared"] = describe(history, [change.case for change in blocking]) if blocking else None
+    if blocking:
+        report["shared"] = describe([change.case for change in blocking], head.snapshot, history.cases.keys)
 
     planned = head.info.get("planned") or 0
     if not blocking and len(head.snapshot) < planned:

@@ -87,7 +87,7 @@ class History:
         self.cases = cases
         self.runs = [*in_sight(earlier), head]
         self.place = {run.key: index for index, run in enumerate(self.runs)}
-        seen = np.zeros(len(cases.keys), bool)
+        seen = np.zeros(len(cases.ops), bool)
         for run in self.runs:
             seen[run.snapshot.ids] = True
         self.ids = np.flatnonzero(seen)

@@ -97,7 +97,7 @@ def detect(history: History, known: Sequence[Change]) -> list[Change]:
     if times.stands_for_all and (whole := whole_run_step(times.logs, times.ops, settled, owed.get(None, 0))):
         found.append(times.whole_run_change(*whole))
         times.take_out(found[0])
-    owed_by_case = np.zeros(len(history.cases.keys), np.float32)
+    owed_by_case = np.zeros(len(history.cases.ops), np.float32)
     for case, size in owed.items():
         if case is not None:
             owed_by_case[case] = size

@@ -71,7 +71,8 @@ def _bar(own: Logs, sample: Flags, spread: Logs) -> Logs:
     guess = min(_SMALLEST_WITHOUT_HISTORY + 20 * disagreement, _HIGHEST_BAR)
     from_history = np.maximum(np.maximum(own_bar, spikes), guess * (1 - runs / _LONG))
     bar: Logs = np.where(known, from_history, np.maximum(guess, 2 * spread))
-    return np.maximum(bar, _seen_twice(past) + _SMALLEST)
+    np.maximum(bar, _seen_twice(past) + _SMALLEST, out=bar)
+    return bar
 
 
 def _seen_twice(past: Logs) -> Logs:

@@ -77,8 +77,8 @@ def common_move(moves: Logs) -> Logs:
     ordered, present = np.sort(moves), count(moves)
     if moves.shape[-1] < 2:
         return np.zeros(moves.shape[:-1], np.float32)
-    middle: Logs = np.clip(0, _at(ordered, (present - 1) // 2), _at(ordered, present // 2))
-    return np.nan_to_num(middle)
+    middle: Logs = np.nan_to_num(np.clip(0, _at(ordered, (present - 1) // 2), _at(ordered, present // 2)))
+    return middle
 
 
 def is_shared(moves: Logs) -> Flags:
@@ -86,7 +86,8 @@ def is_shared(moves: Logs) -> Flags:
     present = count(moves)
     if moves.shape[-1] < 2:
         return np.zeros(moves.shape[:-1], bool)
-    return (present > 1) & (_at(np.sort(moves), (present - 1) // 4) >= _SHARED)
+    shared: Flags = (present > 1) & (_at(np.sort(moves), (present - 1) // 4) >= _SHARED)
+    return shared
 
 
 def _at(ordered: Logs, ranks: Indices) -> Logs:
@@ -95,7 +96,8 @@ def _at(ordered: Logs, ranks: Indices) -> Logs:
 
 def _tamed(moves: Logs) -> Logs:
     """Large moves count less than their size, so that one spike does not choose a case's peers."""
-    return np.arcsinh(moves / np.float32(0.03))
+    tamed: Logs = np.arcsinh(moves / np.float32(0.03))
+    return tamed
 
 
 def _middle(layers: Logs) -> Logs:

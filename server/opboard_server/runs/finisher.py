@@ -10,12 +10,14 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select
 
+from opboard_server.analysis.service import analyse
 from opboard_server.database import Database, lock
 from opboard_server.errors import Unavailable
 from opboard_server.results.ingest import compact
 from opboard_server.runs.lifecycle import abandon_silent_runs
 from opboard_server.runs.store import lock_run, update_run
 from opboard_server.schema import runs
+from opboard_server.webhooks.messages import announce
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ def finish(connection: Connection, run_id: str) -> None:
         return
     compact(connection, run)
     lock(connection, f"analysis of {run.project_id}")
+    announce(connection, run, analyse(connection, run))
     update_run(connection, run, state="finished")
 
 

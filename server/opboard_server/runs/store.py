@@ -45,6 +45,7 @@ class Run(PublicRun):
     project_id: int
     stream_id: int
     batches: int
+    timed: bool | None
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
@@ -131,3 +132,13 @@ def runs_after(connection: Connection, after: int | None, most: int, **where: An
             raise Invalid("cursor: its run does not exist")
         query = query.where(tuple_(*_ORDER) > tuple(previous))
     return fetch_runs(connection, query.order_by(*_ORDER).limit(most))
+
+
+def complete_runs(connection: Connection, most: int, **stream: Any) -> list[Run]:
+    return latest_runs(connection, most, runs.c.state.in_(COMPLETE), **stream)
+
+
+def run_before(connection: Connection, run: Run) -> Run | None:
+    """The complete run that precedes this one in its stream."""
+    earlier = (runs.c.stream_id == run.stream_id, runs.c.state.in_(COMPLETE), tuple_(*_ORDER) < run.order)
+    return next(iter(fetch_runs(connection, RUNS.where(*earlier).order_by(*NEWEST_FIRST).limit(1))), None)

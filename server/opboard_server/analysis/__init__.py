@@ -1,0 +1,1 @@
+"""Finding regressions when a run finishes, and keeping the record of them."""

@@ -1,0 +1,34 @@
+"""Choosing the run that another is judged against."""
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from opboard_server.analysis.series import ORDER, Series
+from opboard_server.runs.store import COMPLETE, Run
+from opboard_server.schema import runs
+
+_RETRIES = 20  # runs of one revision that are looked past
+
+
+def default_base(connection: Connection, head: Run, main_branch: str) -> Run | None:
+    """The main branch's run at `base_revision`, else its latest before that."""
+    series = Series(connection, head, main_branch)
+    usable = [runs.c.state.in_(COMPLETE), runs.c.key != head.key]
+    if head.branch == main_branch:
+        usable.append(head.order > ORDER)
+    covering = [id for id, selection in series.selections.items() if selection in (None, head.selection)]
+
+    def latest(*conditions: ColumnElement[bool]) -> list[Run]:
+        covers = series.latest(_RETRIES, *usable, *conditions, runs.c.stream_id.in_(covering))
+        return covers or series.latest(_RETRIES, *usable, *conditions)
+
+    moment = None
+    if head.base_revision:
+        at_revision = runs.c.revision == head.base_revision
+        dated = select(func.min(runs.c.committed_at)).where(runs.c.project_id == head.project_id, at_revision)
+        moment = connection.scalar(dated)
+        if moment and (found := latest(at_revision, runs.c.committed_at >= moment)):
+            return found[-1]
+    found = latest(runs.c.committed_at <= (moment or head.committed_at))
+    # Trying a revision again must not turn its failures into known ones.
+    others = [run for run in found if (run.revision, run.environment) != (head.revision, head.environment)]
+    return next(reversed(others or found), None)

@@ -1,0 +1,1 @@
+"""Regressions and their causes as people see them, and their triage."""
