@@ -7,10 +7,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opboard.answers import Cell, Difference, Gate, Point, Project, Regression, Run
+    from opboard.answers import Cell, Difference, Point, Project, Regression, Run
     from opboard.client import Client
     from opboard.destination import Destination
     from opboard.errors import BadInput, OpboardError, Refused, ServerError, Unreachable
+    from opboard.gate_report import Finding, GateReport
     from opboard.models import Result, RunInfo, Status
     from opboard.reporter import Reporter
 
@@ -20,7 +21,8 @@ __all__ = [
     "Client",
     "Destination",
     "Difference",
-    "Gate",
+    "Finding",
+    "GateReport",
     "OpboardError",
     "Point",
     "Project",

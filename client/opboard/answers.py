@@ -4,10 +4,10 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from opboard.gate_report import Finding
 from opboard.models import Result, Selection, Status
 
 RunState = Literal["open", "analysing", "finished", "abandoned"]
-RegressionKind = Literal["status", "accuracy", "time", "missing"]
 
 
 class Project(TypedDict):
@@ -61,25 +61,20 @@ class Cell(TypedDict):
     budget_used: NotRequired[float]
 
 
-class Difference(TypedDict):
-    """`op`, `dtype` and `case` are None where the whole run changed."""
-
-    kind: str
-    op: str | None
-    dtype: str | None
-    case: str | None
-    before: Any
-    after: Any
+class Difference(Finding):
+    worse: bool
 
 
-class Gate(TypedDict):
-    verdict: Literal["pass", "fail", "incomplete"]
-    findings: list[Difference]
+class Regression(Finding):
+    """A lasting change in one series. `run` is the first that shows it."""
 
-
-class Regression(Difference):
-    cause: str | int
+    id: int
+    cause: int  # shared by those that broke together
+    state: str
     backend: str
     hardware: str
+    branch: str
     run: str
-    state: str
+    revision: str
+    last_good_run: str | None
+    last_good_revision: str | None

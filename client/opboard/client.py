@@ -10,10 +10,12 @@ from urllib.parse import quote
 
 import httpx
 import orjson
+from pydantic import ValidationError
 
-from opboard.answers import Cell, Difference, Gate, Point, Project, Regression, Run
+from opboard.answers import Cell, Difference, Point, Project, Regression, Run
 from opboard.errors import BadInput, OpboardError, Refused, Unreachable
-from opboard.models import MEASURES, Result, RunInfo, Status, dumps
+from opboard.gate_report import GateReport
+from opboard.models import MEASURES, RESULT, Result, RunInfo, Status, dumps, explain
 
 TIMEOUT = httpx.Timeout(60, connect=5)
 _BATCH_RESULTS = 10_000
@@ -59,9 +61,9 @@ class Client:
 
     def report(self, info: RunInfo, results: Iterable[Result], run_id: str | None = None) -> Run:
         """Send a whole run. `Reporter` also keeps results while the server is away."""
-        run_id = run_id or str(uuid.uuid4())
+        run_id, encoded = run_id or str(uuid.uuid4()), _encoded(results)
         self.put_run(run_id, info)
-        self.post_results(run_id, results)
+        self.post_encoded_results(run_id, encoded)
         return self.finish_run(run_id)
 
     def put_run(self, run_id: str, info: RunInfo) -> Run:
@@ -72,7 +74,7 @@ class Client:
         return cast(Run, run)
 
     def post_results(self, run_id: str, results: Iterable[Result]) -> None:
-        self.post_encoded_results(run_id, map(dumps, results))
+        self.post_encoded_results(run_id, _encoded(results))
 
     def post_encoded_results(self, run_id: str, results: Iterable[bytes]) -> None:
         """Post results that are JSON already, in as many calls as their size needs."""
@@ -145,15 +147,15 @@ class Client:
         where = {"project": project, "branch": branch, "op": op, "dtype": dtype}
         return map(_with_floats, self.items("/matrix", where))
 
-    def gate(self, run_id: str, base: str | None = None) -> Gate:
-        return cast(Gate, self.request("GET", f"{run_path(run_id)}/gate", params={"base": base}))
+    def gate(self, run_id: str, base: str | None = None) -> GateReport:
+        return cast(GateReport, self.request("GET", f"{run_path(run_id)}/gate", params={"base": base}))
 
     def compare(self, base: str, head: str) -> Iterator[Difference]:
         return self.items("/compare", {"base": base, "head": head})
 
-    def regressions(self, project: str, *, state: str | None = None) -> Iterator[Regression]:
-        """The open ones, unless `state` asks for others."""
-        return self.items("/regressions", {"project": project, "state": state})
+    def regressions(self, project: str, *, branch: str | None = None, state: Names = ()) -> Iterator[Regression]:
+        """The unresolved ones, unless `state` asks for others or for "all"."""
+        return self.items("/regressions", {"project": project, "branch": branch, "state": state})
 
     def items(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[Any]:
         """Every item of a list call, page after page."""
@@ -194,6 +196,17 @@ class Client:
         if response.has_redirect_location:
             message += f"; it points to {response.headers['location']}"
         raise Refused(message + (" (the token comes from OPBOARD_TOKEN)" if status in (401, 403) else ""), status)
+
+
+def _encoded(results: Iterable[Result]) -> list[bytes]:
+    """All are checked before any is sent, which also turns NumPy's numbers into plain ones."""
+    encoded: list[bytes] = []
+    try:
+        for result in results:
+            encoded.append(dumps(RESULT.validate_python(result)))
+    except ValidationError as error:
+        raise BadInput(f"results[{len(encoded)}]: {explain(error)}") from None
+    return encoded
 
 
 def _with_floats(item: Any) -> Any:

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 import opboard
@@ -36,25 +37,40 @@ def test_reading(board, client):
     assert {cell["op"]: cell["status"] for cell in client.matrix(board.project)} == {"add": "fail", "mul": "pass"}
 
 
-@pytest.mark.parametrize("answer", ["Run", "Point", "Cell", "Project"])
-def test_the_server_sends_the_fields_that_the_types_promise(board, client, answer):
-    run = board.run([result()])
-    sent = {
-        "Run": lambda: client.run(run),
-        "Point": lambda: next(client.history(board.project, "add", "float32", "plain")),
-        "Cell": lambda: next(client.matrix(board.project)),
-        "Project": lambda: next(client.projects()),
-    }[answer]()
-    assert getattr(opboard, answer).__required_keys__ <= sent.keys()
+def test_a_regression_is_seen_by_every_call_with_the_fields_that_the_types_promise(board, client):
+    base, head = board.run([result()]), board.run([result(status="fail")])
+    gate = client.gate(head, base)
+    [difference], [regression] = client.compare(base, head), client.regressions(board.project)
+    assert (gate["verdict"], difference["after"], regression["run"]) == ("fail", "fail", head)
+    assert not list(client.regressions(board.project, state="fixed"))
+    answers = {
+        opboard.GateReport: gate,
+        opboard.Finding: gate["findings"][0],
+        opboard.Difference: difference,
+        opboard.Regression: regression,
+        opboard.Run: client.run(head),
+        opboard.Point: next(client.history(board.project, "add", "float32", "plain")),
+        opboard.Cell: next(client.matrix(board.project)),
+        opboard.Project: next(client.projects()),
+    }
+    for promised, sent in answers.items():
+        assert promised.__required_keys__ <= sent.keys(), promised
 
 
 def test_errors_name_their_cause(board, client):
     run = board.run(finish=False)
     with pytest.raises(OpboardError, match="still open"):
         client.wait(run, timeout=0)
-    with pytest.raises(Refused, match=r"results\[0\].status") as caught:
-        client.post_results(run, [result(status="fine")])
-    assert caught.value.status == 422
+    with pytest.raises(BadInput, match=r"results\[1\]: status"):
+        client.report(board.info(), [result(), result(status="fine")], run_id=board.project)
+    with pytest.raises(Refused, match=board.project) as caught:
+        client.run(board.project)
+    assert caught.value.status == 404
+
+
+def test_numpys_numbers_may_be_reported(board, client):
+    run = client.report(board.info(), [result(max_abs_error=np.float32(0.5), times_ns=np.array([3, 4]))])
+    assert list(client.results(run["id"])) == [result(max_abs_error=0.5, times_ns=[3, 4])]
 
 
 @pytest.mark.parametrize("server", [None, "board:8000", "http://bot:secret@127.0.0.1"])

@@ -9,7 +9,7 @@ from opboard.importers.csv_file import write_csv
 from opboard.results_file import RunHeader
 from tests.support.reports import imported, saved
 
-CLEAN = "op,dtype,case,status,max_abs_error,times_ns\nadd,float16,größe,fail,0.5,10 12.5\n"
+CLEAN = "op,dtype,case,status,max_abs_error,times_ns\nadd,float16,größe,fail,0.5,10|12.5\n"
 RESULT = {"op": "add", "dtype": "float16", "case": "größe", "status": "fail", "max_abs_error": 0.5}
 
 
@@ -33,6 +33,7 @@ def test_as_people_save_it(content, tmp_path):
     ("content", "cause"),
     [
         (CLEAN.replace(",", ";").replace("0.5", "1,250"), "line 2: max_abs_error: the comma in '1,250' is ambiguous"),
+        (CLEAN.replace("10|", "1 2"), "line 2: times_ns: '1 212.5' is not a number"),
         (CLEAN.replace("0.5", "0,5"), "line 2: 7 cells under a header of 6"),
         (CLEAN + "mul,float16,a,pass", "line 3: 4 cells"),
         (CLEAN + 'mul,float16,a,pass,0,"1', "line 3: unexpected end"),
@@ -42,7 +43,7 @@ def test_as_people_save_it(content, tmp_path):
         (CLEAN.replace("times_ns", "Status"), "the column status is there twice"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_refusals(content, cause, tmp_path):
     with pytest.raises(BadInput, match=cause):

@@ -67,6 +67,7 @@ def import_files(
             raise BadInput("say where the results go with --server or --output, or look at them with --dry-run")
         if not dry_run:
             job.deliver()
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         for run in job.runs:
             for line in chain(mapping(run) if dry_run else (), summary(run)):
                 print(line)

@@ -37,7 +37,7 @@ def google_benchmarks(entries: Iterable[dict[str, Any]]) -> Iterator[Row]:
         elif entry.get("skipped"):
             benchmark.problem = benchmark.problem or outcome("skip", str(entry.get("skip_message", "")))
         elif aggregate in (None, "median", "mean"):
-            unit = entry.get("time_unit", "ns")
+            unit = entry.get("time_unit", "ns").strip().lower()
             if unit not in _NANOSECONDS:
                 raise BadInput(f"{name}: the time_unit {unit!r} is none of {', '.join(_NANOSECONDS)}")
             time = _checked(name, entry["real_time"] * _NANOSECONDS[unit])

@@ -80,8 +80,8 @@ def read_csv(path: Path, report: Report) -> Iterator[tuple[RunCells, Result | No
                     continue
                 if len(row) < width or any(row[len(columns) :]):
                     raise BadInput(f"{len(row)} cells under a header of {width}: the row is cut short or misquoted")
-                run = tuple([(name, row[index]) for name, index in of_run if row[index]])
-                cells = {name: row[index] for name, index in of_result if row[index]}
+                run = tuple([(name, row[index]) for name, index in of_run if row[index].strip()])
+                cells = {name: row[index] for name, index in of_result if row[index].strip()}
                 yield run, _result(cells, delimiter) if cells or "run_id" not in dict(run) else None
         except (BadInput, csv.Error) as error:
             raise BadInput(f"line {above + rows.line_num}: {error}") from None
@@ -108,13 +108,10 @@ def _result(cells: dict[str, str], delimiter: str) -> Result:
     fields: dict[str, Any] = {}
     for name, cell in cells.items():
         if name in _NUMBERS:
-            if not cell.isspace():
-                fields[name] = _number(name, cell, delimiter)
+            fields[name] = _number(name, cell, delimiter)
         elif name == "times_ns":
             is_list = cell.lstrip().startswith("[")
-            times = (
-                _json(name, cell) if is_list else [_number(name, n, delimiter) for n in re.findall(r"[^\s;|]+", cell)]
-            )
+            times = _json(name, cell) if is_list else [_number(name, n, delimiter) for n in re.findall(r"[^;|]+", cell)]
             fields[name] = times
         elif name in _STRUCTURED:
             fields[name] = _json(name, cell)

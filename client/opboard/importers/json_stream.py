@@ -86,4 +86,6 @@ class JsonStream:
 
     def _fault(self, problem: str, at: int, cut_short: bool) -> BadInput:
         line = self._lines_before + self._text.count("\n", 0, at) + 1
-        return BadInput(f"line {line}: " + ("the file is cut short" if cut_short else f"not usable JSON: {problem}"))
+        return BadInput(
+            f"line {line}: {'the file is cut short, or ends badly' if cut_short else 'bad JSON'}: {problem}"
+        )

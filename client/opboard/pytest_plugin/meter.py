@@ -67,12 +67,14 @@ class Meter:
                 worst = _suspects(actual, expected, check, format)
                 actual, expected = actual[worst], expected[worst]
             wide = np.complex128 if "c" in (actual.dtype.kind, expected.dtype.kind) else np.float64
-            gap = distance(actual.astype(wide), expected.astype(wide))
-            size = np.abs(expected.astype(wide))
+            expected = expected.astype(wide, copy=False)
+            gap, size = distance(actual.astype(wide, copy=False), expected), np.abs(expected)
             errors = largest_errors(gap, size, format)._asdict()
             if check.rtol is not None and check.atol is not None:
                 shares = gap / (check.atol + check.rtol * size)
-                errors["budget_used"] = float(np.fmax.reduce(shares, initial=0.0)) if gap.max() < np.inf else np.inf
+                errors["budget_used"] = (
+                    float(np.fmax.reduce(shares, initial=0.0)) if errors["max_abs_error"] < np.inf else np.inf
+                )
         if not check.dtype:
             del errors["max_ulp_error"]
         self._readings.append({**check._asdict(), "count": count, "errors": errors})

@@ -16,6 +16,7 @@ class Progress:
     """What a test's reports have said so far."""
 
     parameters: str = ""
+    retried: bool = False
     verdicts: list[tuple[Status, str]] = field(default_factory=list)
     subtests: list[tuple[Status, str]] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
@@ -25,6 +26,7 @@ class Progress:
         self.readings += getattr(report, "opboard_readings", ())
         if report.outcome not in ("passed", "failed", "skipped"):  # a rerun follows
             self.verdicts, self.subtests, self.readings = [], [], []
+            self.retried = True
         elif report.when == "call" or not report.passed:
             (self.subtests if hasattr(report, "context") else self.verdicts).append(_verdict(report))
 
@@ -33,6 +35,8 @@ class Progress:
         subtests = [each for each in self.subtests if each[0] != "skip" or not some_subtest_ran]
         own = self.verdicts or [("skip", "it did not run to its end")]
         found = outcome(*worst_of([*subtests, *own]))
+        if self.retried:
+            found.setdefault("message", "passed on a retry")
         if found["status"] != "skip":
             found |= _measured(self.readings, passed=found["status"] == "pass")
         return found
