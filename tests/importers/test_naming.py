@@ -33,6 +33,7 @@ test_ops | test_conv2d[relu-fp16-npu] | conv2d float16 npu
 test_ops | test_reduce[sum-bf16] | sum bfloat16 -
 test_ops | test_max_error[exp-torch.float64] | exp float64 -
 test_ops | test_op[linalg.norm-cuda:0-f32] | linalg.norm float32 cuda
+test_ops | test_accuracy_mean[float16] | mean float16 -
 test_ops | test_exp_2 | exp - -
 test_ops | test_exp2 | exp2 - -
 test_ops | test_gelu_double_backward | gelu - -

@@ -33,7 +33,7 @@ _DTYPES_AT_THE_END = {"half", "double", "int", "boolean"}  # not `double_backwar
 _DTYPES_ALONE = {"long", "short", "byte", "single"}  # not `cumsum_long`
 _FILLER = """
     test tests testing case suite fixture typed param bm bench benchmark op ops operator kernel api torch aten np numpy
-    nn functional refs
+    nn functional refs forward accuracy reference correctness perf unary binary elementwise reduction
     neg_view conj_view neg_conj_view view_replay abs_error abs_diff abs_tol max_error max_abs max_ulp sub_test
     compare_cpu round_trip
 """
