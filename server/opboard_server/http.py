@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import parse_qsl
 
 import orjson
 from fastapi import Depends, Query, Request, Response
@@ -118,10 +119,20 @@ async def read_body(request: Request, limit: int) -> Body:
 
 
 async def _small_body(request: Request) -> Body:
-    return await read_body(request, MAX_SMALL_BODY_BYTES)
+    if not hasattr(request.state, "body"):
+        request.state.body = await read_body(request, MAX_SMALL_BODY_BYTES)
+    body: Body = request.state.body
+    return body
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    """The fields of a browser's form that are not blank."""
+    fields = parse_qsl((await _small_body(request)).data.decode(errors="replace"))
+    return {name: value.strip() for name, value in fields if value.strip()}
 
 
 SmallBody = Annotated[Body, Depends(_small_body)]
+Form = Annotated[dict[str, str], Depends(read_form)]
 
 
 def takes(adapter: TypeAdapter[Any]) -> dict[str, Any]:

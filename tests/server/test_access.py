@@ -34,7 +34,7 @@ def test_a_token_for_one_project_reaches_no_other(board):
         (
             "PUT",
             f"/runs/{id}",
-            {"project": board.project, "backend": "eager:cpu", "hardware": "Xeon", "revision": "r1"},
+            board.info(1, committed_at=None),
         ),
         ("POST", f"/runs/{id}/results", {"results": []}),
         ("GET", f"/runs/{id}", None),
@@ -88,9 +88,8 @@ def test_token_commands_explain_bad_input(tmp_path, arguments, named):
 
 def test_only_the_first_start_shows_a_token_and_none_is_stored(tmp_path):
     def start():
-        with subprocess.Popen(
-            [OPBOARD, "serve", "--port=0"], cwd=tmp_path, stdout=subprocess.PIPE, text=True
-        ) as server:
+        command = [OPBOARD, "serve", "--port=0"]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
             url = server.stdout.readline().split()[-1]
             assert url.startswith("http://127.0.0.1:")
             httpx.get(f"{url}/healthz", timeout=30)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from opboard_server.access.tokens import ROLES, Role, Token, digest, find_ticket, find_token
 from opboard_server.errors import Forbidden, Unauthenticated
-from opboard_server.http import Store
+from opboard_server.http import Store, read_form
 from opboard_server.projects.store import Project, get_project
 from opboard_server.runs.store import Run, get_run
 
@@ -60,10 +60,8 @@ def csrf_for(cookie: str) -> str:
 
 
 async def check_csrf(request: Request, expected: str) -> None:
-    given = request.headers.get("x-csrf-token")
-    if given is None and request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
-        given = str((await request.form()).get("csrf", ""))
-    if not hmac.compare_digest((given or "").encode(), expected.encode()):
+    given = request.headers.get("x-csrf-token") or (await read_form(request)).get("csrf", "")
+    if not (expected and hmac.compare_digest(given.encode(), expected.encode())):
         raise Forbidden("csrf: this form is out of date, or came from another site; load the page again")
 
 
@@ -82,8 +80,11 @@ def _identify(request: Request, database: Store, bearer: _Bearer) -> Caller:
     return Caller()
 
 
+Anyone = Annotated[Caller, Depends(_identify)]
+
+
 def _needs(role: Role) -> Any:
-    async def guard(request: Request, caller: Annotated[Caller, Depends(_identify)]) -> Caller:
+    async def guard(request: Request, caller: Anyone) -> Caller:
         request.state.caller = caller
         if caller.token is None and not (role == "read" and request.app.state.public):
             raise Unauthenticated("Authorization: a token is needed, as `Bearer TOKEN`")

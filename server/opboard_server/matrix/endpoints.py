@@ -1,33 +1,19 @@
-import math
-from typing import Annotated, NotRequired
+from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Query
 from typing_extensions import TypedDict
 
 from opboard.dtypes import canonical_dtype
-from opboard.models import Measure, Name, Segment
+from opboard.models import Name, Segment
 from opboard_server.access.guards import Reader
 from opboard_server.http import Json, Page, Paging, Store, paged
-from opboard_server.matrix.latest import STANDINGS, Column, Standing, columns
-from opboard_server.projects.catalog import Catalog, catalog
+from opboard_server.matrix.details import Cell, cell_items
+from opboard_server.matrix.latest import Standing, columns
+from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import shown_branch
 
 router = APIRouter(tags=["matrix"])
-
-
-class Cell(TypedDict):
-    """One op and dtype on one backend and hardware. `status` is the worst of its cases', and `run` gave it."""
-
-    op: str
-    dtype: str
-    backend: str
-    hardware: str
-    status: Standing
-    counts: dict[Standing, int]
-    run: str
-    max_ulp_error: NotRequired[Measure]
-    budget_used: NotRequired[Measure]
 
 
 class ColumnAnswer(TypedDict):
@@ -72,32 +58,9 @@ def get_matrix(
         rows = np.flatnonzero(wanted[column.cases.cells.numbers])
         rows, skip = rows[skip:], max(skip - len(rows), 0)
         total += len(rows)
-        items += _cells(column, cases, rows[: paging.limit - len(items)].tolist())
+        items += cell_items(column, cases, rows[: paging.limit - len(items)].tolist())
     heads = [
         {"backend": c.backend, "hardware": c.hardware, "counts": c.counts, "runs": [run.id for run in c.sources]}
         for c in shown
     ]
     return Json({"project": project, "branch": branch, "columns": heads, **paging.page(items, range(start, total))})
-
-
-def _cells(column: Column, cases: Catalog, rows: list[int]) -> list[Cell]:
-    cells = column.cases.cells
-    arrays = (cells.numbers, cells.counts, cells.worst, cells.source, cells.ulp, cells.budget)
-    items = []
-    for number, counts, worst, source, ulp, budget in zip(*(array[rows].tolist() for array in arrays), strict=True):
-        op, dtype = cases.cells[number]
-        cell: Cell = {
-            "op": op,
-            "dtype": dtype,
-            "backend": column.backend,
-            "hardware": column.hardware,
-            "status": STANDINGS[worst],
-            "counts": {standing: count for standing, count in zip(STANDINGS, counts, strict=True) if count},
-            "run": column.runs[source].id,
-        }
-        if not math.isnan(ulp):
-            cell["max_ulp_error"] = ulp
-        if not math.isnan(budget):
-            cell["budget_used"] = budget
-        items.append(cell)
-    return items

@@ -24,7 +24,7 @@ from opboard.selection import selects
 from opboard_server.cache import Cache
 from opboard_server.projects.catalog import Catalog, catalog
 from opboard_server.results.store import read_snapshot
-from opboard_server.runs.store import COMPLETE, RUNS, Run, fetch_runs, latest_runs, matching
+from opboard_server.runs.store import RUNS, Run, complete_runs, fetch_runs, matching
 from opboard_server.schema import runs
 
 Standing = Status | Literal["missing"]
@@ -47,13 +47,14 @@ class Cases:
     ulp: NDArray[np.float32]
     budget: NDArray[np.float32]
     time: NDArray[np.float32]
+    inputs: NDArray[np.uint32]  # a hash of the input digest; 0 without one
     cell: NDArray[np.int32]  # an index into the catalog's cells
 
     @cached_property
     def cells(self) -> "Cells":
         numbers, member = np.unique(self.cell, return_inverse=True)
-        counts = np.bincount(member * len(STANDINGS) + self.standing, minlength=len(numbers) * len(STANDINGS))
-        counts = counts.reshape(-1, len(STANDINGS)).astype(np.int32)
+        tally = np.bincount(member * len(STANDINGS) + self.standing, minlength=len(numbers) * len(STANDINGS))
+        counts = tally.reshape(-1, len(STANDINGS)).astype(np.int32)
         order = np.array([STANDINGS.index(standing) for standing in WORST_FIRST])
         worst = order[(counts[:, order] > 0).argmax(axis=1)]
 
@@ -101,7 +102,7 @@ _folded = Cache[Cases](1_500_000, lambda cases: 1000 + len(cases.ids))
 
 
 def columns(connection: Connection, project_id: int, branch: str) -> list[Column]:
-    complete = latest_runs(connection, 2, runs.c.state.in_(COMPLETE), project_id=project_id, branch=branch)
+    complete = complete_runs(connection, 2, project_id=project_id, branch=branch)
     unfinished = RUNS.where(runs.c.state.in_(("open", "abandoned")), *matching(project_id=project_id, branch=branch))
     by_place = defaultdict(list)
     for run in _current([*complete, *fetch_runs(connection, unfinished)]):
@@ -131,6 +132,7 @@ def _fold(connection: Connection, found: list[Run]) -> Cases:
     size = len(cases.keys)
     standing = np.full(size, _UNKNOWN, np.int8)
     source = np.zeros(size, np.int32)
+    inputs = np.zeros(size, np.uint32)
     numbers = np.full((3, size), np.nan, np.float32)
     suites = {suite: number for number, suite in enumerate({run.suite for run in found})}
     suite_of_run = np.array([suites[run.suite] for run in found])
@@ -143,12 +145,12 @@ def _fold(connection: Connection, found: list[Run]) -> Cases:
             gone = _selected(cases, np.flatnonzero(lacking), run.selection)
             standing[gone] = np.where(standing[gone] == MISSING, _UNKNOWN, MISSING)
             source[gone], numbers[:, gone] = position, np.nan
-        standing[snapshot.ids], source[snapshot.ids] = snapshot.status, position
+        standing[snapshot.ids], source[snapshot.ids], inputs[snapshot.ids] = snapshot.status, position, snapshot.inputs
         numbers[:, snapshot.ids] = snapshot.max_ulp_error, snapshot.budget_used, snapshot.time_ns
 
     ids = np.flatnonzero(standing != _UNKNOWN).astype(np.int32)
     ulp, budget, time = numbers[:, ids]
-    return Cases(ids, standing[ids], source[ids], ulp, budget, time, cases.cell_of[ids])
+    return Cases(ids, standing[ids], source[ids], ulp, budget, time, inputs[ids], cases.cell_of[ids])
 
 
 def _selected(cases: Catalog, ids: NDArray[np.intp], selection: Selection | None) -> NDArray[np.intp]:
@@ -157,4 +159,4 @@ def _selected(cases: Catalog, ids: NDArray[np.intp], selection: Selection | None
     of_cells: Selection = {"op": selection.get("op", []), "dtype": selection.get("dtype", [])}
     ids = ids[np.array([selects(of_cells, op, dtype, "") for op, dtype in cases.cells], bool)[cases.cell_of[ids]]]
     names = set(selection.get("case", ()))
-    return ids[np.array([cases.keys[id][2] in names for id in ids.tolist()], bool)] if names else ids
+    return np.array([id for id in ids.tolist() if cases.keys[id][2] in names], np.intp) if names else ids

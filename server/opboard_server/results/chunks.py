@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 import zstandard
+from numpy.typing import NDArray
 
 from opboard.models import Result, Status, dumps
 
@@ -59,16 +60,12 @@ def pack(ids: Sequence[int], results: Sequence[Mapping[str, Any]], compressor: z
 
 def unpack(chunk: Chunk, decompressor: zstandard.ZstdDecompressor, wanted: set[int] | None = None) -> dict[int, Fields]:
     """The chunk's results by case id: all, or the wanted ones."""
-    transposed = np.frombuffer(decompressor.decompress(chunk.numbers), np.uint8, offset=len(_FORMAT))
-    values = transposed.reshape(8, -1).T.copy().view("<f8").ravel()
-    count = int(values[0])
-    end = 1 + count * (3 + len(_NUMBERS))
-    table = values[1:end].reshape(-1, count)
+    table, all_samples = _numbers(chunk.numbers, decompressor)
     ids = table[0].astype(int).tolist()
     positions = [position for position, id in enumerate(ids) if wanted is None or id in wanted]
     if not positions:
         return {}
-    ends = end + np.maximum(table[-1], 0).cumsum()[positions]
+    ends = np.maximum(table[-1], 0).cumsum()[positions]
     columns: dict[str, list[Any]] = {}
     for frame in filter(None, (chunk.labels, chunk.notes)):
         columns |= orjson.loads(decompressor.decompress(frame))
@@ -79,7 +76,33 @@ def unpack(chunk: Chunk, decompressor: zstandard.ZstdDecompressor, wanted: set[i
         fields: Fields = {"status": _STATUSES[int(code)]}
         fields |= {name: value for name, value in zip(_NUMBERS, numbers, strict=True) if value != -1}
         if samples != -1:
-            fields["times_ns"] = values[int(stop - samples) : int(stop)].tolist()
+            fields["times_ns"] = all_samples[int(stop - samples) : int(stop)].tolist()
         fields |= {name: column[position] for name, column in columns.items() if column[position] is not None}
         results[ids[position]] = fields
     return results
+
+
+def figures(numbers: bytes, decompressor: zstandard.ZstdDecompressor, measure: str) -> NDArray[np.float64]:
+    """Four rows, at a small part of `unpack`'s cost: case id, whether it passed, one error, and the fastest sample.
+
+    What is absent is NaN, and an error of NaN counts as infinite.
+    """
+    table, samples = _numbers(numbers, decompressor)
+    rows = table[[0, 1, 2 + _NUMBERS.index(measure), -1]]
+    _, status, error, times = rows
+    status[:] = status == _CODES["pass"]
+    error[np.isnan(error)] = np.inf
+    error[error == -1] = np.nan
+    timed = times > 0
+    starts = times[timed].cumsum() - times[timed]
+    times[timed], times[~timed] = np.minimum.reduceat(samples, starts.astype(np.intp)), np.nan
+    return rows
+
+
+def _numbers(frame: bytes, decompressor: zstandard.ZstdDecompressor) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A table with a column for each result, and the samples of them all."""
+    transposed = np.frombuffer(decompressor.decompress(frame), np.uint8, offset=len(_FORMAT))
+    values = transposed.reshape(8, -1).T.copy().view("<f8").ravel()
+    count = int(values[0])
+    end = 1 + count * (3 + len(_NUMBERS))
+    return values[1:end].reshape(-1, count), values[end:]

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from opboard.models import Result
 from opboard_server.errors import NotFound
 from opboard_server.http import Page, Paging
-from opboard_server.projects.catalog import CaseKey, catalog
+from opboard_server.projects.catalog import CaseKey, Catalog, catalog
+from opboard_server.results.chunks import Fields
 from opboard_server.results.store import named, read_fields
 from opboard_server.runs.store import Run, runs_after
 
@@ -38,14 +39,13 @@ def points(connection: Connection, project_id: int, id: int, runs: Iterable[Run]
     by_key = {run.key: run for run in runs}
     cases = catalog(connection, project_id)
     found = read_fields(connection, by_key.keys(), [id])
-    return [
-        cast(Point, {**_place(run), **named(cases, id, found[key][id])}) for key, run in by_key.items() if found[key]
-    ]
+    return [point(run, cases, id, found[key][id]) for key, run in by_key.items() if found[key]]
 
 
-def _place(run: Run) -> dict[str, Any]:
-    names = ("backend", "hardware", "branch", "revision", "committed_at", "started_at")
-    return {"run": run.id, **{name: getattr(run, name) for name in names}}
+def point(run: Run, cases: Catalog, id: int, fields: Fields) -> Point:
+    place = {"run": run.id, "backend": run.backend, "hardware": run.hardware, "branch": run.branch}
+    when = {"revision": run.revision, "committed_at": run.committed_at, "started_at": run.started_at}
+    return cast(Point, {**named(cases, id, fields), **place, **when})
 
 
 def history_page(connection: Connection, project_id: int, id: int, paging: Paging, **where: Any) -> Page[Point]:

@@ -23,6 +23,7 @@ from opboard_server.schema import chunks, snapshots
 
 _LEVEL = 1
 _MOST_SNAPSHOT_PIECES = 16
+_LARGE_PIECE = 2000  # results
 _BLOCKS_MERGED_AT_ONCE = 32
 _KEY = itemgetter("op", "dtype", "case")
 
@@ -60,10 +61,12 @@ def add_results(connection: Connection, run: Run, results: Sequence[Result]) -> 
 
 
 def compact(connection: Connection, run: Run) -> None:
-    """Merge what came in several calls, so that the run has one snapshot, and one chunk a block."""
+    """Merge what came in several calls, so that the run has one chunk a block, and few pieces of snapshot."""
     if run.batches < 2:
         return
-    _replace_snapshot(connection, run, read_snapshot(connection, run))
+    # A few large pieces read as fast as one, and rewriting them would leave PostgreSQL as much again to vacuum.
+    if sum(run.counts.values()) < run.batches * _LARGE_PIECE:
+        _replace_snapshot(connection, run, read_snapshot(connection, run))
     of_run = chunks.c.run_key == run.key
     split = connection.scalars(select(chunks.c.block).where(of_run).group_by(chunks.c.block).having(func.count() > 1))
     blocks = sorted(split)

@@ -1,0 +1,45 @@
+"""Results that did not pass, grouped by what went wrong."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_VARYING = re.compile(r"0x[0-9a-f]+|\d[\d.,]*(?:e[-+]?\d+)?|'[^']*'|\"[^\"]*\"")
+_SYMPTOMS = {"value": "Wrong values", "special": "Wrong NaNs, infinities or zeros", "mutation": "Inputs changed"}
+_WITHOUT_MESSAGE = "No message was given"
+
+
+@dataclass(frozen=True)
+class Group:
+    status: str
+    title: str
+    results: list[Mapping[str, Any]]
+
+
+def first_line(result: Mapping[str, Any]) -> str:
+    line: str = (result.get("message") or "").strip().partition("\n")[0]
+    return line if len(line) <= 240 else f"{line[:239]}…"
+
+
+def _symptom(result: Mapping[str, Any]) -> str | None:
+    evidence = result.get("evidence") or {}
+    property, draw = evidence.get("property"), evidence.get("draw")
+    if not isinstance(property, str):
+        return None
+    symptom = _SYMPTOMS.get(property, f"Wrong {property[:80]}")
+    return f"{symptom}, on the {draw[:80]} draw" if isinstance(draw, str) else symptom
+
+
+def by_cause(results: Iterable[Mapping[str, Any]], order: tuple[str, ...]) -> list[Group]:
+    """Worst status first, then the largest group. Messages that differ only in numbers and names have one cause."""
+    members = defaultdict(list)
+    for result in results:
+        cause = _symptom(result) or _VARYING.sub("#", first_line(result).replace(result["op"], "#"))
+        members[result["status"], cause].append(result)
+    groups = [
+        Group(status, _symptom(found[0]) or first_line(found[0]) or _WITHOUT_MESSAGE, found)
+        for (status, _), found in members.items()
+    ]
+    return sorted(groups, key=lambda group: (order.index(group.status), -len(group.results)))
