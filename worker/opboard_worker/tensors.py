@@ -51,10 +51,9 @@ def flat_storage(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torc
     return torch.empty(0, dtype=dtype or tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
 
 
-def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
-    if not (is_plain(a) and is_plain(b) and a.numel() and b.numel()):
-        return False
-    return a.untyped_storage().data_ptr() == b.untyped_storage().data_ptr()
+def memory_of(tensor: torch.Tensor) -> int | None:
+    """The same for all views of one storage. None where there are no elements to share."""
+    return tensor.untyped_storage().data_ptr() if is_plain(tensor) and tensor.numel() else None
 
 
 def holds_the_same(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -130,7 +130,7 @@ def case(
 
 def operator_name(op: str) -> str:
     """Without `torch.` and `nn.functional.`, except where `Tensor` has another operator of that name."""
-    op = op.removeprefix("torch.")
+    op = op.removeprefix("torch.").removeprefix("ops.aten.").removeprefix("ops.").removesuffix(".default")
     return op if op == "nn.functional.unfold" else op.removeprefix("nn.functional.")
 
 

@@ -44,7 +44,9 @@ class Call:
         return Call(copier(self.fn), map_leaves(copier, self.args))
 
     def to(self, device: torch.device) -> "Call":
-        return self.copy(lambda flat: flat.to(device, copy=True))
+        """An argument that names a device, as a factory function takes, then names this one."""
+        moved = self.copy(lambda flat: flat.to(device, copy=True))
+        return Call(moved.fn, map_leaves(lambda leaf: device if isinstance(leaf, torch.device) else leaf, moved.args))
 
 
 class _Copier:

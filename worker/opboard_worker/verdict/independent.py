@@ -59,12 +59,13 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 }
 
 SCIPY: dict[str, Callable[..., Any]] = {
-    **{name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "erfinv", "ndtr", "ndtri", "log_ndtr")},
+    **{name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "ndtr", "ndtri", "log_ndtr")},
     **{name: getattr(special, name) for name in ("i0e", "i1e", "digamma", "gammainc", "gammaincc")},
     **{f"bessel_{name}": getattr(special, name) for name in ("j0", "j1", "y0", "y1")},
     **{f"modified_bessel_{name}": getattr(special, name) for name in ("k0", "k1")},
     **dict.fromkeys(("i0", "modified_bessel_i0"), _unscaled(special.i0e)),
     **dict.fromkeys(("i1", "modified_bessel_i1"), _unscaled(special.i1e)),
+    "erfinv": lambda x: np.copysign(special.erfinv(x), x),
     "gelu": _gelu,
     "polygamma": _polygamma,
 }

@@ -14,10 +14,12 @@ from opboard_worker.cases.definition import Case
 from opboard_worker.digests import digest
 from opboard_worker.inputs import profiles
 from opboard_worker.inputs.call import Call
-from opboard_worker.inputs.draws import Draw, as_arguments, draw
+from opboard_worker.inputs.draws import Draw, as_arguments
 from opboard_worker.trees import leaves
+from opboard_worker.verdict.findings import Finding
 from opboard_worker.verdict.oracle import Expectation, NoReference, Oracle, ReferenceRaised
 from opboard_worker.verdict.trial import Contestant, Trial
+from opboard_worker.verdict.truths import Truths
 
 _LACKS_IT = re.compile(
     r"not implemented for '|not currently implemented for|could not run '.*' with arguments from the", re.IGNORECASE
@@ -30,6 +32,8 @@ class Verdict:
     program: Program | None = None
     ordinary: Draw | None = None
     failed_draw: Draw | None = None
+    finding: Finding | None = None
+    raised: str | None = None  # the type and first words of what the backend raised
 
 
 @dataclass
@@ -47,7 +51,7 @@ class _Tally:
 
     shown: dict[str, Any] = field(default_factory=dict)
     failed_draw: Draw | None = None
-    message: str = ""
+    finding: Finding | None = None
     budget: float = 0.0
     telling: dict[str, bool] = field(default_factory=dict)
 
@@ -59,23 +63,25 @@ class _Tally:
                 "output_digest": digest([*trial.seen.outputs.values(), *trial.seen.gradients.values()]),
             }
         if trial.finding and not self.failed_draw:
-            self.failed_draw = trial.draw
-            evidence, self.message = trial.finding.evidence(trial.draw), trial.finding.message(trial.draw)
+            self.failed_draw, self.finding = trial.draw, trial.finding
+            evidence = trial.finding.evidence(trial.draw)
             self.shown = {"output_digest": self.shown["output_digest"], **errors, "evidence": evidence}
         self.budget = max(self.budget, trial.budget)
         for name, measured in trial.measured.items():
             self.telling[name] = self.telling.get(name, False) or measured.is_telling
 
 
-def judge(case: Case, engine: Engine, against: Engine | None = None) -> Verdict:
-    return _Hearing(case, engine, against).verdict()
+def judge(case: Case, engine: Engine, against: Engine | None = None, truths: Truths | None = None) -> Verdict:
+    """`truths` are the case's, where other backends are judged by them too."""
+    return _Hearing(case, engine, against, truths or Truths(case)).verdict()
 
 
 class _Hearing:
-    def __init__(self, case: Case, engine: Engine, against: Engine | None) -> None:
-        self._case, self._engine, self._against = case, engine, against
+    def __init__(self, case: Case, engine: Engine, against: Engine | None, truths: Truths) -> None:
+        self._case, self._engine, self._against, self._truths = case, engine, against, truths
         self._fields: dict[str, Any] = {}
         self._tally = _Tally()
+        self._raised_as: str | None = None
         self._program: Program | None = None
         self._ordinary: Draw | None = None
 
@@ -85,12 +91,12 @@ class _Hearing:
             status, message = self._hear()
         except _Outcome as outcome:
             status, message, failed_draw = outcome.status, outcome.message, outcome.draw
-        if tally.failed_draw:
-            status, message, failed_draw = "fail", tally.message, tally.failed_draw
+        if tally.finding and tally.failed_draw:
+            status, message, failed_draw = "fail", tally.finding.message(tally.failed_draw), tally.failed_draw
         if status in ("pass", "fail", "fallback"):
             self._fields |= {**tally.shown, "budget_used": tally.budget}
         result = cast(Result, {**self._case.key.result(status, message), **self._fields})
-        return Verdict(result, self._program, self._ordinary, failed_draw)
+        return Verdict(result, self._program, self._ordinary, failed_draw, tally.finding, self._raised_as)
 
     def _hear(self) -> tuple[Status, str]:
         case = self._case
@@ -98,7 +104,7 @@ class _Hearing:
             return "skip", case.skip
         ordinary = self._draw_ordinary()
         oracle = self._consult(ordinary)
-        self._fields["accuracy"] = oracle.accuracy
+        self._fields["accuracy"] = oracle.nature.accuracy
         if reference := self._against.name if self._against else oracle.reference:
             self._fields["reference"] = reference
         contestant = self._prepare(self._engine, ordinary)
@@ -110,17 +116,17 @@ class _Hearing:
                 self._tally.add(Trial(oracle, expectation, contestant, rival_answer, call))
             except Exception as error:
                 raise self._raised(error, expectation.draw) from None
-        if fallback := contestant.program.fallback or self._engine.device.fallback():
+        if fallback := contestant.program.fallback:
             return "fallback", fallback
         if not self._tally.telling:
             return "skip", "no gradient to judge" if case.gradients_only else "it returns no numbers to judge"
         if blind := [name for name, telling in self._tally.telling.items() if not telling]:
             return "skip", f"{blind[0]} is too ill-conditioned in this dtype to judge: zeros would pass"
-        return "pass", ""
+        return "pass", contestant.program.proof
 
     def _draw_ordinary(self) -> Draw:
         try:
-            ordinary = draw(self._case)
+            ordinary = self._truths.ordinary()
         except Exception as error:
             raise _Outcome("error", f"drawing its inputs raised {describe(error)}") from None
         assert ordinary
@@ -134,7 +140,7 @@ class _Hearing:
 
     def _consult(self, ordinary: Draw) -> Oracle:
         try:
-            return Oracle(self._case, ordinary)
+            return self._truths.oracle(ordinary)
         except NoReference as reason:
             raise _Outcome("skip", str(reason)) from None
         except ReferenceRaised as raised:
@@ -166,17 +172,16 @@ class _Hearing:
             if self._case.steps:
                 yield from self._steps(oracle, ordinary)
             else:
-                yield oracle.expect(ordinary), None
+                yield self._truths.first(oracle, ordinary), None
         except Exception as error:
             raise _Outcome("error", f"its reference or one of its steps raised {describe(error)}") from None
         wanted = self._case.profiles
         for profile in profiles.PROFILES if ordinary.can_vary else ():
             is_wanted = wanted is None or profile.name in wanted
             is_of_use = profile.judges_gradients or not self._case.gradients_only
-            if is_wanted and is_of_use and profile.needs in oracle.tolerates:
+            if is_wanted and is_of_use and profile.needs in oracle.nature.tolerates:
                 try:
-                    drawn = draw(self._case, profile)
-                    expectation = drawn and oracle.expect(drawn)
+                    expectation = self._truths.under(profile, oracle)
                 except Exception:
                     continue  # outside the case's domain, such as a zero divisor or a layout that `view` refuses
                 if expectation:
@@ -185,7 +190,7 @@ class _Hearing:
     def _steps(self, oracle: Oracle, ordinary: Draw) -> Iterator[tuple[Expectation, Call]]:
         """The same tensors stay on the device from call to call, so what a backend kept of them can go stale."""
         live = ordinary.call.to(self._engine.device.torch)
-        yield oracle.expect(ordinary), live
+        yield self._truths.first(oracle, ordinary), live
         for number, step in enumerate(self._case.steps, 1):
             with torch.no_grad():
                 replaced = step(*live.args)
@@ -193,6 +198,7 @@ class _Hearing:
             yield oracle.expect(Draw(f"step {number}", live.to(torch.device("cpu")))), live
 
     def _raised(self, error: Exception, on: Draw) -> _Outcome:
+        self._raised_as = f"{type(error).__name__}: {re.sub(r'[0-9]+', '', str(error))[:60]}"
         if not self._engine.device.is_usable():
             return _Outcome("crash", f"the device is unusable after {describe(error)}", on)
         is_first = on is self._ordinary

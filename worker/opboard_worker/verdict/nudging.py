@@ -10,6 +10,7 @@ from opboard_worker.inputs.call import widen
 from opboard_worker.tensors import is_inexact, is_plain
 
 ROUNDS = 4
+MORE_ROUNDS = 16
 # One row an operand, one column a round: between them, any two operands meet with every pair of signs.
 _SIGNS = ((1, -1, 1, -1), (1, -1, -1, 1), (1, 1, -1, -1))
 
@@ -20,7 +21,8 @@ class Nudge:
     def __init__(self, size: float, round: int, elementwise: bool) -> None:
         self._size = size
         self._round = round
-        self._is_systematic = elementwise and round < ROUNDS
+        # Moving a whole operand one way finds all that matters elementwise, and elsewhere long sums that cancel.
+        self._is_systematic = round // ROUNDS == (0 if elementwise else 2)
         self._rng = np.random.default_rng(round)
         self._operand = 0
 
@@ -29,7 +31,7 @@ class Nudge:
         if is_inexact(wide) and is_plain(wide):
             values = (torch.view_as_real(wide) if wide.is_complex() else wide).detach().numpy()
             if self._is_systematic and not wide.is_complex():
-                shares: Any = _SIGNS[self._operand % len(_SIGNS)][self._round]
+                shares: Any = _SIGNS[self._operand % len(_SIGNS)][self._round % ROUNDS]
             else:
                 # Sizes vary as well, or two equal terms would cancel in every other round.
                 shares = self._rng.uniform(-1, 1, values.shape)

@@ -54,13 +54,13 @@ def observe(
     with torch.set_grad_enabled(call.needs_gradients):
         with watch or nullcontext():
             returned = through(call) if through else call.fn(*call.args)
-        seen = Observation(case.key.op, _chosen(returned, case.outputs), call.tensors)
+        seen = Observation(case.key.op, chosen_outputs(returned, case.outputs), call.tensors)
         if gradients and call.needs_gradients:
             seen.gradients = _gradients(seen, nudge)
     return seen
 
 
-def _chosen(returned: Any, wanted: Sequence[int | str] | None) -> dict[str, Any]:
+def chosen_outputs(returned: Any, wanted: Sequence[int | str] | None) -> dict[str, Any]:
     if wanted is None:
         return dict(named_leaves(returned, "output"))
     # A reference may return just the outputs that are judged.

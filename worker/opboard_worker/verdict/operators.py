@@ -11,7 +11,7 @@ def _names(text: str) -> frozenset[str]:
 
 def short_name(op: str) -> str:
     """`linalg.det`, `__add__` and `mul_` as `det`, `add` and `mul`."""
-    return op.rpartition(".")[2].strip("_")
+    return op.rpartition(".")[2].strip("_").removeprefix("linalg_").removeprefix("special_").removeprefix("fft_")
 
 
 # Their output must be a view of their input.
@@ -73,19 +73,34 @@ UNSIGNED_ZERO = SELECTIONS | _names("floor_divide floordiv remainder rmod")
 # Their meaning changes with the dtype, so the same call in float64 is no truth for them.
 TIED_TO_DTYPE = _names("nan_to_num nextafter")
 
-# Long products leave the dtype's range on the way unless their operands are near 1.
-PRODUCTS = _names("""
-    cumprod det householder_product index_reduce matrix_exp matrix_power ormqr prod scatter_reduce vander
+# Stable as a whole, not element by element, and with errors that grow with the matrix.
+FACTORISATIONS = _names("""
+    cholesky cholesky_ex cholesky_inverse cholesky_solve cond det eig eigh eigvals eigvalsh geqrf householder_product
+    inv inv_ex inverse ldl_factor ldl_factor_ex ldl_solve logdet lstsq lu lu_factor lu_factor_ex lu_solve matrix_exp
+    matrix_norm matrix_power matrix_rank ormqr pinv pinverse qr slogdet solve solve_ex solve_triangular svd svdvals
+    tensorinv tensorsolve triangular_solve
 """)
 
-# Factorisations and transforms: libraries do not define what NaN or infinity does in them, and some never return.
-FINITE_ONLY = _names("""
-    cholesky cholesky_ex cholesky_inverse cholesky_solve cond det eig eigh eigvals eigvalsh fft fft2 fftn geqrf hfft
-    hfft2 hfftn householder_product ifft ifft2 ifftn ihfft ihfft2 ihfftn inv inv_ex inverse irfft irfft2 irfftn istft
-    ldl_factor ldl_factor_ex ldl_solve logdet lstsq lu lu_factor lu_factor_ex lu_solve matrix_exp matrix_norm
-    matrix_power matrix_rank ormqr pinv pinverse qr rfft rfft2 rfftn slogdet solve solve_ex solve_triangular stft svd
-    svdvals tensorinv tensorsolve triangular_solve
+# They compute positions in floating point, whose error grows with the size of the image.
+RESAMPLING = _names("""
+    affine_grid grid_sample grid_sampler grid_sampler_2d grid_sampler_3d interpolate upsample upsample_bilinear
+    upsample_bilinear2d_aa upsample_nearest
 """)
+
+# Their operands must be of ordinary size. Long products leave the dtype's range on the way, a value loses its
+# digits beside a bin's edge, and series take time in proportion to a negative argument.
+MODERATE_ONLY = FACTORISATIONS | _names("""
+    cumprod histc histogram histogramdd index_reduce polygamma prod scatter_reduce vander zeta
+""")
+
+# What NaN or infinity does in them is not defined: it meets weights that may or may not be exactly zero.
+FINITE_ONLY = (
+    FACTORISATIONS
+    | RESAMPLING
+    | _names("""
+    fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2 irfftn istft rfft rfft2 rfftn stft
+""")
+)
 
 # A kernel may multiply a weight with the zeros that it pads with, or leave those terms out.
 PADDING = _names("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution")

@@ -1,26 +1,24 @@
-"""What a case should answer, and what kind of computation it is."""
+"""What a case should answer."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from opboard.measures import FORMATS, Format
-from opboard.models import AccuracyClass
 from opboard_worker.cases.definition import Case
 from opboard_worker.inputs.call import Call, widen
 from opboard_worker.inputs.draws import Draw
 from opboard_worker.inputs.make import torch_dtype
-from opboard_worker.inputs.profiles import Tolerates
-from opboard_worker.tensors import Array, format_of, is_inexact, is_plain, to_array
+from opboard_worker.tensors import Array, format_of, to_array
 from opboard_worker.trees import map_leaves
 from opboard_worker.verdict import operators
 from opboard_worker.verdict.canonical import WITHOUT_GRADIENT
 from opboard_worker.verdict.differences import finite_differences
+from opboard_worker.verdict.nature import Nature
 from opboard_worker.verdict.nudging import Nudge
 from opboard_worker.verdict.observation import Observation, gradient_name, observe
 from opboard_worker.verdict.trace import Trace, tracing
@@ -57,24 +55,14 @@ class Oracle:
         self._ordinary = ordinary
         self.is_own_truth = case.reference is None and case.numpy_reference is None
         formats = [format_of(tensor.dtype) for tensor in (*ordinary.call.tensors, *ordinary.call.weights)]
-        self._has_floats = any(formats)
         self.input_format: Format = max(filter(None, formats), default=FORMATS["float32"])
         self.trace = Trace()
         self.has_truth = True
         self._was_independent = False
         self.first = self._learn(ordinary)
-
-    @cached_property
-    def accuracy(self) -> AccuracyClass:
-        if self.case.accuracy:
-            return self.case.accuracy
-        listed = operators.accuracy_class(self.case.key.op)
-        outputs = self.first.truth.outputs.values()
-        if not self._has_floats and not self.trace.roundings and not any(map(_may_round, outputs)):
-            return "exact"
-        if self.case.numpy_reference and self.trace.foreign_code:
-            return listed
-        return max(listed, self.trace.accuracy, key=operators.LOOSENESS.index)
+        self.nature = Nature(
+            case, ordinary.call, self.trace, self.first.truth, self._forward if self.has_truth else None
+        )
 
     @property
     def reference(self) -> str | None:
@@ -91,61 +79,6 @@ class Oracle:
             getattr(value, "dtype", None) == getattr(truth.values.get(name), "dtype", None)
             for name, value in model.values.items()
         )
-
-    @cached_property
-    def names(self) -> set[str]:
-        return {operators.short_name(self.case.key.op), *self.trace.names}
-
-    @cached_property
-    def is_elementwise(self) -> bool:
-        """Whether changing some elements of the inputs leaves the output as it was everywhere else."""
-        call = self._ordinary.call
-        outputs = [out for out in self.first.truth.outputs.values() if isinstance(out, torch.Tensor)]
-        operands = [tensor for tensor in call.tensors if is_inexact(tensor) and is_plain(tensor)]
-        if not (self.has_truth and outputs and operands) or any(out.shape != outputs[0].shape for out in outputs):
-            return False
-        rng = np.random.default_rng(0)
-        masks = {id(tensor): rng.random(tensor.shape) < 0.5 / len(operands) for tensor in operands}
-
-        def changed(leaf: Any) -> Any:
-            if id(leaf) not in masks:
-                return leaf
-            wide = widen(leaf.detach())
-            return torch.where(torch.as_tensor(masks[id(leaf)]), wide * 0.75, wide)
-
-        try:
-            untouched = ~np.any([np.broadcast_to(mask, outputs[0].shape) for mask in masks.values()], axis=0)
-            after = self._forward(Call(call.fn, map_leaves(changed, call.args)))
-            return 8 <= untouched.sum() < untouched.size and all(
-                np.array_equal(to_array(before)[untouched], to_array(after[name])[untouched], equal_nan=True)
-                for name, before in self.first.truth.outputs.items()
-                if isinstance(before, torch.Tensor)
-            )
-        except Exception:
-            return False
-
-    @cached_property
-    def tolerates(self) -> Tolerates:
-        values = self.first.truth.values.values()
-        is_complex = any(isinstance(value, torch.Tensor) and value.is_complex() for value in values)
-        if not self._has_floats:
-            only_integers = self.accuracy == "exact" and not self.trace.names
-            return Tolerates.TIES | Tolerates.WRAPAROUND if only_integers else Tolerates.TIES
-        if self.accuracy != "conditioned":
-            tolerated = Tolerates.SCALES | Tolerates.NON_FINITE | Tolerates.TIES | Tolerates.EXTREMES
-        else:
-            tolerated = Tolerates.ORDINARY if self.names & operators.PRODUCTS else Tolerates.SCALES
-            if self.has_truth and not is_complex and not self.names & operators.FINITE_ONLY:
-                tolerated |= Tolerates.NON_FINITE
-            if self.is_elementwise and not is_complex:
-                tolerated |= Tolerates.TIES
-                if not self.trace.chained and len(self._ordinary.call.tensors) == 1:
-                    tolerated |= Tolerates.EXTREMES
-        if self.case.prepare:
-            return tolerated & ~(Tolerates.NON_FINITE | Tolerates.EXTREMES)
-        if Tolerates.NON_FINITE in tolerated and not self.names & operators.PADDING:
-            tolerated |= Tolerates.NAN_WEIGHTS
-        return tolerated
 
     def judges_gradients(self, draw: Draw) -> bool:
         return draw.judges_gradients and draw.call.needs_gradients and self.case.key.op not in WITHOUT_GRADIENT
@@ -171,7 +104,7 @@ class Oracle:
         done = expectation.nudged.setdefault(size, [])
         for round in range(len(done), rounds if self.has_truth else 0):
             try:
-                done.append(self._nudged(expectation, Nudge(size, round, self.is_elementwise)))
+                done.append(self._nudged(expectation, Nudge(size, round, self.nature.is_elementwise)))
             except Exception:
                 done.append(None)  # moved out of the domain
         return [seen for seen in done[:rounds] if seen]
@@ -241,7 +174,7 @@ class Oracle:
             return Expectation(draw, model, model)
         if self.judges_gradients(draw):
             self._settle_gradients(expectation)
-        if self.trace.has_scalars and self.accuracy != "conditioned":
+        if self.trace.has_scalars and self.nature.accuracy != "conditioned":
             for dtype in {torch.float32, torch_dtype(self.case.key.dtype)} if self.input_format.eps > 1e-9 else ():
                 with suppress(Exception):
                     watch = Widening(self.input_format, scalars_as=dtype if dtype.is_floating_point else None).active()
@@ -255,9 +188,7 @@ class Oracle:
         if not truth.gradients:
             if self.is_own_truth:
                 return
-        elif not (
-            _has_custom_backward(truth) or (self.is_own_truth and not self.trace.chained and self.is_elementwise)
-        ):
+        elif not (_has_custom_backward(truth) or self._is_one_smooth_operator()):
             return
         expectation.unnudged = dict(truth.gradients)
         for name, (measured, uncertainty) in self._differences(expectation.draw.call.copy(widen)).items():
@@ -268,16 +199,16 @@ class Oracle:
                 measured, uncertainty = np.where(refuted, measured, derived), np.where(refuted, uncertainty, 0.0)
             truth.gradients[name], expectation.uncertainty[name] = torch.as_tensor(measured), uncertainty
 
+    def _is_one_smooth_operator(self) -> bool:
+        is_arithmetic = len(self.trace.roundings) == 1 and not self.nature.names & (operators.CASTS | operators.MOVES)
+        return self.is_own_truth and is_arithmetic and not self.trace.chained and self.nature.is_elementwise
+
     def _differences(self, call: Call) -> dict[str, tuple[Array, Array]]:
         return {
-            gradient_name(position): finite_differences(self._forward, call, tensor, self.is_elementwise)
+            gradient_name(position): finite_differences(self._forward, call, tensor, self.nature.is_elementwise)
             for position, tensor in enumerate(call.tensors)
             if tensor.requires_grad
         }
-
-
-def _may_round(value: Any) -> bool:
-    return is_inexact(value) or value.is_quantized if isinstance(value, torch.Tensor) else isinstance(value, float)
 
 
 def _differ(model: Observation, truth: Observation) -> bool:

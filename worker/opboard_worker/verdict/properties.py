@@ -1,13 +1,14 @@
 """Everything beside values: structure, shapes, dtypes, aliasing, strides and untouched inputs."""
 
 import numbers
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from opboard.measures import distance
-from opboard_worker.tensors import dtype_name, format_of, holds_the_same, is_plain, shares_memory, to_array
+from opboard_worker.tensors import dtype_name, format_of, holds_the_same, is_plain, memory_of, to_array
 from opboard_worker.verdict import operators
 from opboard_worker.verdict.findings import Finding, wrong_elements
 from opboard_worker.verdict.observation import Observation, input_name
@@ -102,13 +103,14 @@ def alias_faults(oracle: Oracle, model: Observation, seen: Observation) -> Itera
 
 def _aliases(seen: Observation) -> dict[str, set[str]]:
     """For each output, the inputs and earlier outputs that share its memory."""
-    earlier = {f"input {position}": tensor for position, tensor in enumerate(seen.inputs)}
+    owners = defaultdict(set)
+    for position, tensor in enumerate(seen.inputs):
+        owners[memory_of(tensor)].add(f"input {position}")
     aliases = {}
     for name, output in seen.outputs.items():
-        if isinstance(output, torch.Tensor):
-            aliases[name] = {other for other, tensor in earlier.items() if shares_memory(output, tensor)}
-            if not aliases[name]:
-                earlier[name] = output
+        if isinstance(output, torch.Tensor) and (memory := memory_of(output)):
+            aliases[name] = set(owners[memory])
+            owners[memory] = owners[memory] or {name}
     return aliases
 
 

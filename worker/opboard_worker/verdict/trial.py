@@ -23,8 +23,11 @@ class Contestant:
 
     def answer(self, oracle: Oracle, expectation: Expectation, call: Call | None = None) -> Observation:
         call = call or expectation.draw.call.to(self.engine.device.torch)
-        seen = observe(oracle.case, call, oracle.judges_gradients(expectation.draw), through=self.program)
-        self.engine.device.synchronize()
+        with self.engine.device.witness() as witness:
+            seen = observe(oracle.case, call, oracle.judges_gradients(expectation.draw), through=self.program)
+            self.engine.device.synchronize()
+        if witness:
+            self.program.fallback = self.program.fallback or witness.objection(call.tensors, [*seen.outputs.values()])
         return seen
 
 

@@ -10,12 +10,9 @@ from opboard.measures import FORMATS, Errors, Format, distance, largest_errors
 from opboard.models import AccuracyClass
 from opboard_worker.tensors import Array, dtype_name, format_of, to_array
 from opboard_worker.verdict import operators
-from opboard_worker.verdict.allowance import Rule, allowed_error, rule_for
+from opboard_worker.verdict.allowance import Allowance
 from opboard_worker.verdict.findings import Finding, wrong_elements
-from opboard_worker.verdict.nudging import ROUNDS
 from opboard_worker.verdict.oracle import Expectation, Oracle
-
-_ROUNDS_BEFORE_FAILING = 16  # four rounds can miss an element's sensitivity by chance
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,6 @@ class Measured:
     budget: float = 0.0
     finding: Finding | None = None
     is_telling: bool = True  # whether zeros would have failed
-    allowed: Any = 0.0
 
 
 class ValueJudge:
@@ -39,7 +35,7 @@ class ValueJudge:
         self._expected = to_array(rival) if self._has_rival else self._truth
         self._actual = to_array(actual)
         self._is_gradient = name in expectation.truth.gradients
-        self._accuracy: AccuracyClass = "conditioned" if self._is_gradient else oracle.accuracy
+        self._accuracy: AccuracyClass = "conditioned" if self._is_gradient else oracle.nature.accuracy
         is_input = name not in expectation.truth.judged_outputs
         self._property = "gradient" if self._is_gradient else "mutation" if is_input else "value"
 
@@ -76,45 +72,15 @@ class ValueJudge:
         if not judged_gap.any() and not wrong_zeros.any():
             return Measured(errors, is_telling=not np.isinf(uncertainty).all())
 
-        rule = self._rule(stored)
-        for rounds in (ROUNDS, _ROUNDS_BEFORE_FAILING):
-            allowed = self._allowed(rule, expected, rounds) + 4 * uncertainty
+        allowance = Allowance(self._oracle, self._expectation, self._name, stored)
+        is_conditioned = self._accuracy == "conditioned"
+        for thorough in (False, True):
+            allowed = allowance.for_floats(expected, thorough) * (2 if self._has_rival else 1)  # either may err
             used = np.where(wrong_zeros, np.inf, _share(judged_gap, allowed))
-            if used.max() <= 1 or not rule.sensitivities:
+            if used.max() <= 1 or not is_conditioned:
                 break
-        is_telling = not rule.sensitivities or not expected.any() or bool((np.abs(expected) > allowed).any())
+        is_telling = not is_conditioned or not expected.any() or bool((np.abs(expected) > allowed).any())
         return self._measured(errors, used, actual, expected, allowed, is_telling)
-
-    def _rule(self, stored: Format) -> Rule:
-        trace = self._oracle.trace
-        coarsest = [stored, trace.coarsest, self._oracle.input_format if self._is_gradient else None]
-        steps = 2 * max(trace.narrow_steps, 1) + 1 if self._is_gradient else trace.narrow_steps
-        terms = trace.longest_sum
-        if self._is_gradient or not trace.roundings:
-            sizes = [getattr(value, "numel", int)() for value in self._expectation.truth.values.values()]
-            terms = max(terms, max(sizes) // self._actual.size)
-        return rule_for(self._accuracy, max(filter(None, coarsest)), steps, terms)
-
-    def _allowed(self, rule: Rule, expected: Array, rounds: int) -> Array:
-        if not rule.sensitivities:
-            allowed = allowed_error(rule, expected, [], True) if rule.ulps else np.zeros(expected.shape)
-        else:
-            oracle = self._oracle
-            # Steps that the case itself spells out may each round, at the scale of their own operands.
-            own_scale = oracle.is_elementwise and not (
-                self._is_gradient or (oracle.is_own_truth and oracle.trace.chained)
-            )
-            centre = to_array(self._expectation.unnudged.get(self._name, self._truth))
-            allowed = allowed_error(rule, centre, self._nudged(rule.nudge, rounds), own_scale)
-        # Where what it is measured against was rounded no better, each side may err.
-        both_err = self._has_rival or (rule.format == FORMATS["float64"] and self._accuracy != "correctly_rounded")
-        return 2 * allowed if both_err else allowed
-
-    def _nudged(self, size: float, rounds: int) -> list[Array]:
-        truths = (seen.values.get(self._name) for seen in self._oracle.nudged(self._expectation, size, rounds))
-        return [
-            array for truth in truths if truth is not None and (array := to_array(truth)).shape == self._truth.shape
-        ]
 
     def _alternatives(self) -> list[Array]:
         if self._is_gradient or self._has_rival:
@@ -147,7 +113,11 @@ class ValueJudge:
 
     def _wrong_zeros(self, actual: Array, expected: Array) -> Array:
         has_signed_zero = "fnuz" not in dtype_name(getattr(self._value, "dtype", torch.float64))
-        if self._accuracy == "conditioned" or self._oracle.names & operators.UNSIGNED_ZERO or not has_signed_zero:
+        if (
+            self._accuracy == "conditioned"
+            or self._oracle.nature.names & operators.UNSIGNED_ZERO
+            or not has_signed_zero
+        ):
             return np.asarray(False)
         wrong = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual))
         if wrong.any() and self._accuracy == "elementary" and self._actual.dtype.kind == "f":
@@ -166,12 +136,7 @@ class ValueJudge:
         if not differs.any():
             return Measured()
         gap = np.where(differs, np.fmax(1.0, np.abs(actual.astype(np.float64) - expected)), 0.0)
-        allowed = np.zeros(gap.shape)
-        if self._accuracy == "conditioned":
-            # Next to a step, either side of it is right.
-            rule = self._rule(self._oracle.input_format)
-            for moved in self._nudged(rule.nudge * rule.sensitivities, _ROUNDS_BEFORE_FAILING):
-                allowed = np.maximum(allowed, np.abs(moved.astype(np.float64) - self._truth))
+        allowed = Allowance(self._oracle, self._expectation, self._name, self._oracle.input_format).for_integers()
         errors = largest_errors(gap, expected.astype(np.float64), None)
         return self._measured(errors, _share(gap, allowed), actual, expected, allowed)
 
@@ -183,7 +148,7 @@ class ValueJudge:
                 kept = [np.expand_dims(i, dim) if i.ndim < values.ndim else i for i in (self._actual, self._expected)]
                 ours, theirs = (np.take_along_axis(values, chosen, dim) for chosen in kept)
                 repeats = [(np.diff(np.sort(chosen, dim), axis=dim) == 0).any() for chosen in kept]
-                is_running = bool(self._oracle.names & {"cummax", "cummin"})
+                is_running = bool(self._oracle.nature.names & {"cummax", "cummin"})
                 if repeats[0] <= (repeats[1] or is_running):
                     return np.asarray((ours == theirs) | ((ours != ours) & (theirs != theirs))).reshape(
                         self._actual.shape
@@ -211,7 +176,9 @@ class ValueJudge:
     ) -> Measured:
         budget = float(used.max())
         finding = wrong_elements(self._property, self._name, used, actual, expected, allowed) if budget > 1 else None
-        return Measured(errors, budget, finding, is_telling, allowed)
+        if finding and used.ndim > self._actual.ndim:
+            finding.details["by_parts"] = True  # the last index is 0 for the real part and 1 for the imaginary
+        return Measured(errors, budget, finding, is_telling)
 
 
 def _share(gap: Array, allowed: Any) -> Array:

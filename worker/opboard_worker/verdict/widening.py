@@ -66,7 +66,7 @@ class Widening(TorchFunctionMode):
         elif name in operators.ANY_TIED_INDEX and not kwargs.get("stable"):
             self._note_indices(name, args, kwargs, result)
         elif isinstance(result, torch.Tensor):
-            self._correct(name.removeprefix("special_"), args, kwargs, result)
+            self._correct(name, args, kwargs, result)
         return result
 
     def _argument(self, name: str, value: Any) -> Any:

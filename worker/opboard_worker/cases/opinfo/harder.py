@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from opboard_worker.cases.opinfo.samples import Free, Sample
 from opboard_worker.tensors import format_of, is_inexact
+from opboard_worker.trees import tensors_in
 from opboard_worker.verdict import operators
 
 _MATRIX = (35, 67)  # whole vectors and a tail, by rows and as one run
@@ -18,9 +20,16 @@ _LONG = 4099
 _MOST_ELEMENTS = 70_000
 _GROWN_PER_SIZE = 4
 _TRIES_PER_SIZE = 16
+# These check no sizes or pivots, so a sample that no longer fits corrupts memory instead of raising.
+_TRUSTS_ITS_ARGUMENTS = re.compile(
+    r"^_[a-z]|^native_|backward|ldl_solve|lu_solve|lu_unpack|unpool|ctc_loss|householder"
+)
+_QUADRATIC = frozenset({"corrcoef", "cov", "linear_cross_entropy", "multilabel_margin_loss"})
 
 
-def elementwise(samples: list[Sample], arity: int, dtype: torch.dtype, differentiable: bool) -> Iterator[Sample]:
+def elementwise(
+    samples: list[Sample], op: str, arity: int, dtype: torch.dtype, differentiable: bool
+) -> Iterator[Sample]:
     """For each set of attributes that the samples show: large operands, in the domain and over all values."""
     seen = set()
     for sample in samples:
@@ -31,12 +40,14 @@ def elementwise(samples: list[Sample], arity: int, dtype: torch.dtype, different
         seen.add(rest.describe(dtype))
         anywhere = [Free(_MATRIX, each.dtype, requires_grad=differentiable) for each in operands]
         within = [replace(each, shape=_MATRIX) for each in operands if isinstance(each, Free)]
-        choices: list[tuple[str, list[Any]]] = [("", anywhere)]
-        if len(within) == arity:
-            choices.append(("", within))
-        if arity == 1 and dtype.itemsize == 2 and dtype.is_floating_point:
+        is_bounded = len(within) == arity and any((each.low, each.high) != (None, None) for each in within)
+        # Outside its domain an elementary function gives NaN; what the others give there is not defined.
+        is_total = not is_bounded or operators.accuracy_class(op) != "conditioned"
+        choices: list[tuple[str, list[Any]]] = [("", anywhere)] * is_total + [("", within)] * is_bounded
+        is_quick = operators.short_name(op) not in operators.MODERATE_ONLY
+        if is_total and is_quick and arity == 1 and dtype.itemsize == 2 and dtype.is_floating_point:
             choices.append(("every bit pattern", [torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)]))
-        if arity == 2 and not rest.args:
+        if is_total and arity == 2 and not rest.args:
             choices += [("", [anywhere[0], other]) for other in _second_operands(dtype)]
         for label, chosen in choices:
             yield Sample((*chosen, *rest.args), rest.kwargs, label, is_large=True)
@@ -50,13 +61,25 @@ def _second_operands(dtype: torch.dtype) -> list[Any]:
 
 def grown(samples: list[Sample], op: str, dtype: torch.dtype, accepts: Callable[[Sample], bool]) -> Iterator[Sample]:
     """Samples with one size made larger in every operand that has it, where the operator accepts that."""
+    if _TRUSTS_ITS_ARGUMENTS.search(op):
+        return
     # A hash picks them, so that a sample that torch adds displaces few.
     ranked = sorted(samples, key=lambda sample: hashlib.blake2b(sample.describe(dtype).encode()).digest())
-    is_cubic = operators.short_name(op) in operators.FINITE_ONLY | operators.PRODUCTS
-    for size in (_PAST_A_VECTOR,) if is_cubic else (_PAST_A_VECTOR, _LONG):
+    stays_short = operators.short_name(op) in operators.FINITE_ONLY | operators.MODERATE_ONLY | _QUADRATIC
+    for size in (_PAST_A_VECTOR,) if stays_short or op.startswith(("conv", "fractional")) else (_PAST_A_VECTOR, _LONG):
         candidates = (larger for sample in ranked for larger in _with_size(sample, size))
         tried = (larger for larger, _ in zip(candidates, range(_TRIES_PER_SIZE), strict=False) if accepts(larger))
         yield from (larger for larger, _ in zip(tried, range(_GROWN_PER_SIZE), strict=False))
+
+
+def is_affordable(fn: Callable[..., Any], sample: Sample) -> bool:
+    """Whether its output is small enough, found without computing it."""
+    shapes_only = sample.mapped(lambda each: torch.empty(each.shape, dtype=each.dtype, device="meta"))
+    try:
+        outputs = tensors_in(fn(shapes_only.args, shapes_only.kwargs))
+    except Exception:
+        return True  # its shape depends on its values, or the real call will refuse it too
+    return len(outputs) <= 2 * _PAST_A_VECTOR and sum(output.numel() for output in outputs) <= 4 * _MOST_ELEMENTS
 
 
 def _with_size(sample: Sample, size: int) -> Iterator[Sample]:

@@ -77,6 +77,8 @@ def _describe(value: Any, dtype: torch.dtype) -> str:
         return f"({','.join(_describe(item, dtype) for item in value)})"
     if isinstance(value, float):
         return repr(float(f"{value:.6g}"))
+    if isinstance(value, torch.device):
+        return "device"
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
     return repr(value).replace("torch.", "")
@@ -86,14 +88,20 @@ def samples_of(info: Any, dtype: torch.dtype, differentiable: bool) -> list[Samp
     made: dict[int, tuple[torch.Tensor, Free]] = {}
 
     def freed(tensor: Any) -> Any:
-        original, free = made.get(id(tensor), (None, None))
+        _, free = made.get(id(tensor), (None, None))
         # Whatever was written to, or derived from, a random tensor may have a structure that the operator needs.
         return replace(free, requires_grad=tensor.requires_grad) if free and tensor._version == 0 else tensor
 
     seed_globally(0)
     with _recording(made):
         given = list(info.sample_inputs_func(info, "cpu", dtype, differentiable))
-    return [Sample((each.input, *each.args), dict(each.kwargs)).mapped(freed) for each in given]
+    calls = (map_leaves(_as_device, ((each.input, *each.args), dict(each.kwargs))) for each in given)
+    return [Sample(*call).mapped(freed) for call in calls]
+
+
+def _as_device(leaf: Any) -> Any:
+    """As a `torch.device`, it follows the call to the backend's device."""
+    return torch.device(leaf) if isinstance(leaf, str) and leaf == "cpu" else leaf
 
 
 @contextmanager

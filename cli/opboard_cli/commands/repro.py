@@ -1,0 +1,55 @@
+"""`opboard repro`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opboard.errors import OpboardError
+from opboard_cli.commands import run
+from opboard_cli.options import option
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(repro)
+
+
+def repro(
+    sources: run.Sources = None,
+    backend: Annotated[str, option("--backend", "Where it fails.", metavar="ENGINE:DEVICE")] = "eager:cpu",
+    op: run.Ops = None,
+    dtype: run.Dtypes = None,
+    case: run.Cases = None,
+    timeout: Annotated[float, option("--timeout", "For each case and each script.", metavar="SECONDS", min=0.1)] = 300,
+    output: Annotated[Path | None, option("--output", "Default: standard output.", metavar="FILE.py")] = None,
+) -> None:
+    """Shrink the first selected case that fails, and write a script that shows the fault with torch alone."""
+    import sys
+    import warnings
+    from contextlib import closing, redirect_stdout
+
+    from opboard.destination import Destination
+    from opboard.models import FAILURES
+    from opboard_worker.execution.messages import Setup
+    from opboard_worker.execution.runs import Request, execute
+
+    setup = Setup(tuple(sources or ["core"]), (backend,), timing=False)
+    request = Request(setup, run.selection(op, dtype, case), timeout=timeout, jobs=1)
+    with closing(execute(request, Destination())) as events:
+        failure = next((event for event in events if isinstance(event, dict) and event["status"] in FAILURES), None)
+    if failure is None:
+        raise OpboardError(f"none of the selected cases fails on {backend}, so there is nothing to reproduce")
+
+    from opboard_worker.backends.registry import open_backend
+    from opboard_worker.cases.catalogue import Catalogue
+    from opboard_worker.cases.definition import CaseKey
+    from opboard_worker.repro.reproduce import reproduce
+
+    key = CaseKey(failure["op"], failure["dtype"], failure["case"])
+    typer.echo(f"Shrinking {key}", err=True)
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        script = reproduce(Catalogue(setup.sources)[key], open_backend(backend), failure, timeout)
+    if output:
+        output.write_text(script, encoding="utf-8")
+    else:
+        typer.echo(script, nl=False)
