@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from typing_extensions import TypedDict
 
 from opboard.analysis.causes import commits_link, environment_changes
@@ -87,6 +87,7 @@ class Where:
     op: str | None = None
     dtype: str | None = None
     case: str | None = None
+    case_ids: Sequence[int] | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         place = matching(project_id=self.project_id, branch=self.branch, backend=self.backend, hardware=self.hardware)
@@ -98,6 +99,9 @@ class Where:
         if self.run:
             blamed = select(causes.c.id).join(runs, runs.c.key == causes.c.run_key).where(runs.c.id == self.run)
             found.append(changes.c.cause_id.in_(blamed))
+        if self.case_ids is not None:
+            # Written into the statement, which takes only so many parameters.
+            found.append(changes.c.case_id.in_(bindparam(None, self.case_ids, expanding=True, literal_execute=True)))
         named = {"op": self.op, "dtype": self.dtype, "name": self.case}
         if wanted := [cases.c[name] == value for name, value in named.items() if value]:
             found.append(
