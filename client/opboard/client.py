@@ -16,6 +16,7 @@ from opboard.answers import Cell, Difference, Point, Project, Regression, Run
 from opboard.errors import BadInput, OpboardError, Refused, Unreachable
 from opboard.gate_report import GateReport
 from opboard.models import MEASURES, RESULT, Result, RunInfo, Status, dumps, explain
+from opboard.results_file import result_line
 
 TIMEOUT = httpx.Timeout(60, connect=5)
 _BATCH_RESULTS = 10_000
@@ -203,7 +204,7 @@ def _encoded(results: Iterable[Result]) -> list[bytes]:
     encoded: list[bytes] = []
     try:
         for result in results:
-            encoded.append(dumps(RESULT.validate_python(result)))
+            encoded.append(result_line(RESULT.validate_python(result)))
     except ValidationError as error:
         raise BadInput(f"results[{len(encoded)}]: {explain(error)}") from None
     return encoded

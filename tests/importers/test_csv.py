@@ -61,7 +61,13 @@ TEXT = st.text("='+-@ ,;\"a", min_size=1)
 
 @given(case=TEXT, message=st.text(min_size=1) | TEXT, error=st.floats(0, allow_infinity=False))
 def test_text_survives_and_no_cell_is_a_formula(tmp_path_factory, case, message, error):
-    result = {**RESULT, "case": case, "message": message, "max_abs_error": error, "evidence": {"said": message}}
+    result = {
+        **RESULT,
+        "case": case,
+        "message": message,
+        "max_abs_error": error,
+        "evidence": {"said": [message, {"op": message}]},
+    }
     header = RunHeader("-run", {"project": "p", "backend": "=b", "hardware": "h", "revision": "r"})
     path = tmp_path_factory.getbasetemp() / "round.csv"
     with path.open("w", newline="", encoding="utf-8") as file:

@@ -44,7 +44,7 @@ def renamed(line: bytes, number: int) -> bytes:
         return line
     result = orjson.loads(line)
     result["case"] = fitted(f"{result['case']}{MARK}{number}]")
-    return orjson.dumps(result)
+    return orjson.dumps(result) + b"\n"
 
 
 def fitted(name: str, most: int = MAX_CASE_NAME) -> str:

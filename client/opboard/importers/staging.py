@@ -12,8 +12,8 @@ import orjson
 
 from opboard.importers.naming import UNKNOWN
 from opboard.importers.repeats import fingerprints, occurrences, renamed
-from opboard.models import Result, Status, dumps
-from opboard.results_file import RunHeader
+from opboard.models import Result, Status
+from opboard.results_file import RunHeader, result_line
 
 
 class Batch(NamedTuple):
@@ -28,13 +28,20 @@ class Batch(NamedTuple):
 
     @classmethod
     def write(cls, results: list[Result], scratch: IO[bytes]) -> Self:
-        # orjson alone is quicker, but writes a number that is not finite as null.
-        encoded = zip(map(orjson.dumps, results), results, strict=True)
-        lines = [line if len(result) == 4 or b":null" not in line else dumps(result) for line, result in encoded]
-        start, size = scratch.seek(0, os.SEEK_END), scratch.write(b"\n".join([*lines, b""]))
+        start, size = scratch.seek(0, os.SEEK_END), scratch.write(_json_lines(results))
         unplaced = (countOf(map(itemgetter(name), results), UNKNOWN) for name in ("op", "dtype"))
         counts = Counter(map(itemgetter("status"), results))
         return cls(start, size, array("q", fingerprints(results)), counts, *unplaced)
+
+
+def _json_lines(results: list[Result]) -> bytes:
+    """One call for all is several times quicker than one each. Every result starts with its op."""
+    lines = orjson.dumps(results)[1:-1].split(b',{"op":')
+    if len(lines) != len(results):  # some evidence looks like a result
+        return b"".join(map(result_line, results))
+    joined = b'\n{"op":'.join(lines) + b"\n"
+    # orjson writes a number that is not finite as null.
+    return b"".join(map(result_line, results)) if b":null" in joined else joined
 
 
 @dataclass
@@ -65,7 +72,7 @@ class StagedRun:
             lines = scratch.read(batch.size)
             numbers = self._occurrences[done : done + len(batch.fingerprints)]
             if max(numbers, default=1) > 1:
-                lines = b"\n".join([*map(renamed, lines.splitlines(), numbers), b""])
+                lines = b"".join(map(renamed, lines.splitlines(keepends=True), numbers))
             done += len(batch.fingerprints)
             yield lines
 
