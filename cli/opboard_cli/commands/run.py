@@ -7,6 +7,7 @@ import typer
 
 from opboard.errors import BadInput
 from opboard_cli import options
+from opboard_cli.commands import gate as gating
 from opboard_cli.options import option
 
 if TYPE_CHECKING:
@@ -14,11 +15,14 @@ if TYPE_CHECKING:
 
 Sources = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SUITE | FILE.py]...", help="core (the default), opinfo, or files of cases."),
+    typer.Argument(metavar="[SUITE | FILE.py]...", help="core (the default), opinfo, perf, or files of cases."),
 ]
 Ops = Annotated[list[str] | None, option("--op", "Only these operators.", metavar="GLOB")]
 Dtypes = Annotated[list[str] | None, option("--dtype", "Only these dtypes.", metavar="D")]
 Cases = Annotated[list[str] | None, option("--case", "Only the cases of this name.", metavar="NAME")]
+Imports = Annotated[
+    list[str] | None, option("--import", "A package that registers a device or a compiler.", metavar="MODULE")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -39,6 +43,12 @@ def run(
     ] = None,
     jobs: Annotated[int | None, option("--jobs", "Child processes. Default: one a core, up to 8.", min=1)] = None,
     threads: Annotated[int, option("--threads", "CPU threads in each child process.", min=1)] = 1,
+    imports: Imports = None,
+    gate: Annotated[bool, option("--gate", "Exit as `opboard gate` would for the run.")] = False,
+    base: gating.Base = None,
+    allow: gating.Allow = None,
+    markdown: gating.Markdown = None,
+    junit: gating.Junit = None,
     output: options.Output = None,
     server: options.Server = None,
     project: options.Project = None,
@@ -59,6 +69,10 @@ def run(
 
     if not timeout > 0:
         raise BadInput(f"--timeout {timeout:g}: it must be above 0")
+    if not gate and (base or allow or markdown or junit):
+        raise BadInput("--base, --allow, --markdown and --junit go with --gate")
+    check = gating.Gate(server, base, allow, markdown, junit) if gate else None
+    output = check.output_for_run(output) if check else output
     destination = options.destination(
         env,
         output=output,
@@ -73,10 +87,12 @@ def run(
         variant=variant,
     )
     backends = tuple(dict.fromkeys(backend or ["eager:cpu"]))
-    setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads)
+    setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads, tuple(imports or ()))
     runs = watch(execute(Request(setup, selection(op, dtype, case), _shard(shard), timeout, jobs), destination))
     for watched in runs if server else ():
         typer.echo(f"{watched.header.info['backend']}: {(server or '').rstrip('/')}{run_path(watched.header.id)}")
+    if check:
+        check.exit_after_run([watched.header.id for watched in runs], output)
     raise typer.Exit(1 if any(watched.failed for watched in runs) else 0)
 
 

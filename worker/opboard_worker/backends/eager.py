@@ -1,6 +1,8 @@
 """`eager`: torch's kernels, called one by one."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,8 +17,18 @@ from opboard_worker.verdict.trace import Trace, tracing
 class Eager(Engine):
     def prepare(self, case: Case, call: Call) -> Program:
         # The shape rules of torch's own operators are put to the test by the compilers that rely on them.
-        has_own_rules = not case.only_torch and _calls_custom_operator(call.to(self.device.torch))
-        return _Direct(_inferred(call.to(self.device.torch)) if has_own_rules else None)
+        has_own_rules = not case.only_torch and self._calls_custom_operator(call)
+        program = _Direct(_inferred(call.to(self.device.torch)) if has_own_rules else None)
+        if self.device.torch.type != "cpu":
+            program.proof = f"its data stayed on the {self.device.torch.type}"
+        return program
+
+    def _calls_custom_operator(self, call: Call) -> bool:
+        call, trace = call.to(self.device.torch), Trace()
+        # Under a witness, as a device may give its only warning of a fallback now.
+        with suppress(Exception), self.device.witness(), torch.no_grad(), tracing(trace, watch_extensions=False):
+            call.fn(*call.args)
+        return "::" in (trace.foreign_code or "")
 
 
 class _Direct(Program):
@@ -30,12 +42,8 @@ class _Direct(Program):
             self._inferred = None
         return outputs
 
-
-def _calls_custom_operator(call: Call) -> bool:
-    trace = Trace()
-    with suppress(Exception), torch.no_grad(), tracing(trace, watch_extensions=False):
-        call.fn(*call.args)
-    return "::" in (trace.foreign_code or "")
+    def bound(self, call: Call) -> Callable[[], object]:
+        return partial(call.fn, *call.args)
 
 
 def _inferred(call: Call) -> Any:

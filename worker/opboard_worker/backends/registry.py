@@ -1,45 +1,64 @@
 """From a backend's name to its engine."""
 
 import importlib
-import importlib.util
-from importlib.metadata import entry_points
+import traceback
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 
 import torch
 
 from opboard.errors import BadInput
 from opboard_worker.backends.base import Engine, Unavailable
-from opboard_worker.backends.devices import Accelerator, Device
+from opboard_worker.backends.errors import first_line
 
-DEVICES = ("cpu", "cuda", "npu")
+_EXTRA_OF_PACKAGE = {"paddle": "paddle", **dict.fromkeys(("onnx", "onnxruntime", "onnxscript"), "onnxruntime")}
+
+
+def import_vendors(modules: Iterable[str]) -> None:
+    """Packages that register a device or a `torch.compile` backend when they are imported."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise BadInput(f"--import {module}: {type(error).__name__}: {first_line(error)}") from None
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="opboard.engines")}
 
 
 def engine_names() -> list[str]:
-    return sorted(entry_points(group="opboard.engines").names)
+    """Those with an entry point, then the `torch.compile` backends that are not for debugging."""
+    return list(dict.fromkeys([*sorted(_entry_points()), *torch.compiler.list_backends()]))
+
+
+def engine_class(name: str) -> type[Engine]:
+    if name not in _entry_points():
+        if name not in torch.compiler.list_backends(exclude_tags=()):
+            raise BadInput(f"no engine is called {name!r}; there are {', '.join(engine_names())}")
+        from opboard_worker.backends.dynamo import Dynamo
+
+        return Dynamo
+    try:
+        loaded: type[Engine] = _entry_points()[name].load()
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and (extra := _EXTRA_OF_PACKAGE.get(error.name or "")):
+            raise Unavailable(f"{error.name} is not installed; opboard's [{extra}] extra brings it") from None
+        raise Unavailable(f"{_entry_points()[name].module} does not import: {first_line(error)}") from None
+    return loaded
 
 
 def open_backend(name: str) -> Engine:
     engine, colon, device = name.partition(":")
     if not colon or not device:
         raise BadInput(f"backend {name!r}: write it as ENGINE:DEVICE, such as eager:cpu")
-    if engine not in engine_names():
-        raise BadInput(f"backend {name!r}: no engine is called {engine!r}; there are {', '.join(engine_names())}")
-    if device.partition(":")[0] not in DEVICES:
-        raise BadInput(f"backend {name!r}: no device is called {device!r}; there are {', '.join(DEVICES)}")
     try:
-        engine_class: type[Engine] = entry_points(group="opboard.engines")[engine].load()
-        return engine_class(name, _open_device(device))
-    except Unavailable as reason:
+        found = engine_class(engine)
+        return found(name, found.open_device(device))
+    except BadInput as error:
+        raise BadInput(f"backend {name!r}: {error}") from None
+    except Exception as error:
+        reason = error if isinstance(error, Unavailable) else traceback.format_exception_only(error)[0].strip()
         raise Unavailable(f"{name} cannot run here: {reason}") from None
-
-
-def _open_device(name: str) -> Device:
-    kind = name.partition(":")[0]
-    if kind == "cpu":
-        return Device(name)
-    if kind == "npu":
-        if not importlib.util.find_spec("torch_npu"):
-            raise Unavailable("torch_npu is not installed")
-        importlib.import_module("torch_npu")
-    if not torch.get_device_module(kind).is_available():
-        raise Unavailable(f"torch {torch.__version__} finds no {kind} device")
-    return Accelerator(name)

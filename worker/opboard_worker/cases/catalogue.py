@@ -21,7 +21,7 @@ from opboard_worker.inputs.profiles import profiles_named
 # The cases of one operator and dtype. They are built on demand, as a large suite takes long to build whole.
 Group = tuple[str, str, Callable[[], list[Case]]]
 
-SUITES = ("core", "opinfo")
+SUITES = ("core", "opinfo", "perf")
 
 
 class Catalogue:

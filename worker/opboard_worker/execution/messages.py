@@ -1,10 +1,13 @@
 """What a parent and its child processes say to each other."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from opboard.models import Result, Selection
 from opboard_worker.cases.definition import CaseKey
+
+# A child prints this before each case, so that a crash is shown with its own output only.
+NEXT_CASE = b"\0next case\0"
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Setup:
     against: str | None = None
     timing: bool = True
     threads: int = 1
+    imports: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,25 @@ class Inventory:
     keys: list[CaseKey]
     hardware: dict[str, str]  # by backend
     environment: dict[str, dict[str, Any]]
+    foreseeing: frozenset[str]  # the backends that gain from seeing a batch ahead
+
+
+class Task(NamedTuple):
+    backend: str
+    key: CaseKey
 
 
 @dataclass(frozen=True)
-class Task:
-    """Answered by `Done`, after a `Quiet` if the case is timed."""
+class Batch:
+    """Answered by `Foreseen` if `foresee` is set, then by a `Done` for each task, after a `Quiet` if it is timed."""
 
-    backend: str
-    key: CaseKey
+    tasks: list[Task]
+    foresee: bool
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    pass
 
 
 @dataclass(frozen=True)
@@ -58,3 +73,14 @@ class Quiet:
 @dataclass(frozen=True)
 class Done:
     result: Result
+    broke_the_device: bool = False  # the child is then replaced
+
+
+@dataclass(frozen=True)
+class Availability:
+    """One row of `opboard backends`."""
+
+    backend: str
+    hardware: str = ""
+    versions: dict[str, Any] = field(default_factory=dict)
+    missing: str | None = None  # why it cannot run

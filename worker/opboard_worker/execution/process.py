@@ -4,38 +4,54 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from collections import deque
 from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from opboard_worker.execution.messages import Setup, Task
+from opboard_worker.execution.messages import NEXT_CASE, Batch, Task
 
 _KEPT_OUTPUT = 4000
 _SECRETS = ("OPBOARD_TOKEN", "OPBOARD_ADMIN_TOKEN")
+_LONGEST_STOPPING_S = 0.05
+# Its input ends when the parent does, however that comes about.
+_REAPER = 'read _; kill -s KILL -- "-$0"'
+
+
+def _environment(threads: int) -> dict[str, str]:
+    return {
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # torch_npu without CANN would break `import torch` for every backend
+        # What a crashing child prints goes into a result, so it is told no token.
+        **{name: value for name, value in os.environ.items() if name not in _SECRETS},
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
+    }
 
 
 class Child:
-    def __init__(self, setup: Setup) -> None:
+    """Runs `module`, whose one argument is the descriptor of its connection."""
+
+    def __init__(self, module: str, threads: int = 1) -> None:
         self.connection, theirs = Pipe()
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(setup.threads))
-        # What a crashing child prints goes into a result, so it is told no token.
-        inherited = {name: value for name, value in os.environ.items() if name not in _SECRETS}
         with theirs:
             # In a session of its own, so that one signal reaches the compilers that it starts as well.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "opboard_worker.execution.child", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env={
-                    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-                    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",
-                    **inherited,
-                    **threads,
-                },
+                env=_environment(threads),
                 start_new_session=True,
             )
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", _REAPER, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         assert self._process.stdout
         self.output = self._process.stdout
         os.set_blocking(self.output.fileno(), False)
@@ -43,9 +59,10 @@ class Child:
         self._is_paused = False
         self.is_ready = False
         self.has_quiet = False
-        self.task: Task | None = None
+        self.is_foreseeing = False
+        self.may_foresee = False
+        self.tasks: deque[Task] = deque()  # it is at work on the first
         self.seconds_busy = 0.0
-        self.send(setup)
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # its death shows when its answer is awaited
@@ -53,15 +70,20 @@ class Child:
 
     def receive(self) -> Any:
         """None if it has died."""
+        self.seconds_busy = 0.0
         try:
             return self.connection.recv()
         except (EOFError, OSError):
             return None
 
-    def begin(self, task: Task) -> None:
-        self.read_output()
-        self.task, self.seconds_busy, self.has_quiet, self._tail = task, 0.0, False, b""
-        self.send(task)
+    def has_died(self) -> bool:
+        """Its connection stays open if a process that it forked lives on."""
+        return self._process.poll() is not None and not self.connection.poll()
+
+    def begin(self, batch: Batch) -> None:
+        self.tasks, self.seconds_busy = deque(batch.tasks), 0.0
+        self.is_foreseeing = self.may_foresee = batch.foresee
+        self.send(batch)
 
     def read_output(self) -> None:
         """Keeps only the end, so that a flood costs no memory."""
@@ -72,6 +94,18 @@ class Child:
         if paused != self._is_paused:
             self._is_paused = paused
             self._signal(signal.SIGSTOP if paused else signal.SIGCONT)
+            if paused:
+                self._await_stop()
+
+    def _await_stop(self) -> None:
+        """Not for ever: a process that is starting another waits for it, and cannot stop."""
+        deadline = time.monotonic() + _LONGEST_STOPPING_S
+        changes = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+        with suppress(ChildProcessError):
+            while hasattr(os, "waitid") and time.monotonic() < deadline:
+                if os.waitid(os.P_PID, self._process.pid, changes):
+                    return
+                time.sleep(0)
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -82,9 +116,12 @@ class Child:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(grace)
         self._signal(signal.SIGKILL)
+        self._reaper.kill()
+        self._reaper.communicate()
         code = self._process.wait()
         self.read_output()
         self.connection.close()
         self.output.close()
         how = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
-        return how, self._tail.decode(errors="replace").partition("\nExtension modules:")[0].strip()
+        printed = self._tail.rpartition(NEXT_CASE)[2].decode(errors="replace")
+        return how, printed.partition("\nExtension modules:")[0].strip()

@@ -1,9 +1,10 @@
 """From a request to reported runs, one for each backend."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 
 from opboard.destination import Destination
@@ -32,7 +33,7 @@ class Request:
         return max(1, min(cores // self.setup.threads, _MOST_DEFAULT_JOBS))
 
 
-def execute(request: Request, destination: Destination) -> Iterator[RunHeader | Result]:
+def execute(request: Request, destination: Destination) -> Generator[RunHeader | Result, None, None]:
     """Run and report the cases. Yields each run's header, then its results as they come."""
     if not find_spec("torch"):
         raise ModuleNotFoundError(name="torch")
@@ -41,13 +42,14 @@ def execute(request: Request, destination: Destination) -> Iterator[RunHeader | 
     if shards and shards > 1 and destination.server and not destination.run_id:
         raise BadInput("--shard needs --run-id, the same for every shard, so that they join one run")
     with Pool(setup, request.timeout) as pool, Reporter(destination) as reporter:
-        inventory = pool.survey(request.selection)
+        inventory = pool.survey(request.selection, 1 if request.selection else request.jobs_on(setup.backends[0]))
         if not inventory.keys:
             chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
             raise BadInput(f"no case in {', '.join(setup.sources)} matches {chosen}")
         keys = [key for key in inventory.keys if not shards or key.seed() % shards + 1 == shard]
-        for backend in setup.backends:
-            header = destination.header(
+
+        def header_of(backend: str) -> RunHeader:
+            return destination.header(
                 backend,
                 inventory.hardware[backend],
                 one_of_several=len(setup.backends) > 1,
@@ -59,9 +61,30 @@ def execute(request: Request, destination: Destination) -> Iterator[RunHeader | 
                 shards=shards,
                 planned=len(inventory.keys),
             )
-            reporter.begin(header)
-            yield header
-            for result in pool.run(backend, keys, request.jobs_on(backend)):
-                reporter.add([result])
+
+        for jobs, group in groupby(setup.backends, request.jobs_on):
+            headers = {backend: header_of(backend) for backend in group}
+            for backend, results in _one_after_another(list(headers), pool.run(list(headers), keys, jobs)):
+                reporter.begin(headers[backend])
+                yield headers[backend]
+                for result in results:
+                    reporter.add([result])
+                    yield result
+                reporter.finish()
+
+
+def _one_after_another(
+    backends: list[str], mixed: Iterator[tuple[str, Result]]
+) -> Iterator[tuple[str, Iterable[Result]]]:
+    """Backends run together to share each truth. The first one's results flow at once, and the others' wait."""
+    waiting: dict[str, list[Result]] = {backend: [] for backend in backends[1:]}
+
+    def flowing() -> Iterator[Result]:
+        for backend, result in mixed:
+            if backend in waiting:
+                waiting[backend].append(result)
+            else:
                 yield result
-            reporter.finish()
+
+    yield backends[0], flowing()
+    yield from waiting.items()

@@ -1,0 +1,58 @@
+"""The CPU, and what other devices share with it."""
+
+import platform
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+
+from opboard_worker.backends.devices.witness import Witness
+
+
+class Device:
+    most_repeats = 1000  # of a call, in one sample of its time
+
+    def __init__(self, name: str = "cpu") -> None:
+        self.torch = torch.device(name)
+
+    def hardware(self) -> str:
+        return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+    def environment(self) -> dict[str, Any]:
+        return {"cpu_capability": torch.backends.cpu.get_cpu_capability(), "timer": "host clock"}
+
+    def synchronize(self) -> None:
+        """Wait for what was launched, and raise what it raised."""
+
+    def is_usable(self) -> bool:
+        return True
+
+    def witness(self) -> AbstractContextManager[Witness | None]:
+        """Watches a call for work that leaves the device."""
+        return nullcontext()
+
+    def time(self, run: Callable[[], object], repeats: int) -> float:
+        """The nanoseconds that one of `repeats` calls took."""
+        self.synchronize()
+        start = time.perf_counter_ns()
+        for _ in range(repeats):
+            run()
+        self.synchronize()
+        return (time.perf_counter_ns() - start) / repeats
+
+
+class ForeignDevice(Device):
+    """A device that another framework drives. Torch's tensors stay on the CPU, and the engine carries them over."""
+
+    def __init__(self, name: str, hardware: str | None = None, wait: Callable[[], object] = lambda: None) -> None:
+        super().__init__()
+        self.name = name
+        self._hardware, self._wait = hardware, wait
+
+    def hardware(self) -> str:
+        return self._hardware or super().hardware()
+
+    def synchronize(self) -> None:
+        self._wait()
