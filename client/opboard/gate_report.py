@@ -83,7 +83,7 @@ def decide(report: GateReport) -> None:
         report["shared"] = None
     said = "nothing got worse" if not report["excused"] else "nothing blocks"
     said = tally(Counter(finding["kind"] for finding in findings)) or said
-    report["summary"] = f"{said}, with {report['compared']:,} in common with the base"
+    report["summary"] = f"{said} (cases in common with the base: {report['compared']:,})"
 
 
 def parse_allowances(allowed: Iterable[str]) -> list[tuple[str, str]]:

@@ -36,10 +36,11 @@ def family(op: str) -> str | None:
 
 def describe(members: Collection[int | None], snapshot: Snapshot, keys: Sequence[CaseKey]) -> str:
     """What these cases share, seen beside those that pass in a run. None stands for the whole run."""
+    named = {keys[case] for case in members if case is not None}
+    passing = map(keys.__getitem__, snapshot.ids[snapshot.status == PASS].tolist())
     if None in members:
-        return "the whole run"
-    passing = snapshot.ids[snapshot.status == PASS].tolist()
-    return shared({keys[case] for case in members if case is not None}, map(keys.__getitem__, passing))
+        return f"the whole run, and {shared(named, passing)}" if named else "the whole run"
+    return shared(named, passing)
 
 
 def shared(members: Collection[CaseKey], population: Iterable[CaseKey]) -> str:

@@ -13,8 +13,10 @@ from opboard.analysis.history import ABSENT, IS_FAILURE, PASS, History
 from opboard.analysis.snapshot import STATUS_CODES
 from opboard.gate_report import GateReport, decide
 from opboard.models import FAILURES
+from opboard.timing.robust import median, only
 
 _UNJUDGED = [STATUS_CODES["skip"], STATUS_CODES["unsupported"]]
+_WORTH_A_NOTE = 1.15
 _AS_BAD = {"accuracy": accuracy.DOUBLE, "time": 1.25}  # up to this factor beyond a triaged regression is the same one
 
 
@@ -68,12 +70,10 @@ def judge(history: History, known: Sequence[Change] = (), triaged: Iterable[Tria
         if before[history.column_of[change.case]] == ABSENT:
             change.before = None
     changes += status.vanished(history) + accuracy.drifts(history, known)
-    if head.info["hardware"] == base.info["hardware"]:
-        changes += times.slowdowns(history, known)
-    else:
-        report["notes"].append("Times were not compared: the base ran on other hardware.")
-    if not head.is_timed and base.is_timed:
-        report["notes"].append("Times were not compared: this run has none.")
+    slowdowns = times.slowdowns(history, known) if head.info["hardware"] == base.info["hardware"] else []
+    changes += slowdowns
+    if not slowdowns and (note := _note_on_times(history)):
+        report["notes"].append(note)
 
     is_flaky = status.flaky(history.status[:-1])
     triage_of = defaultdict(list)
@@ -97,13 +97,27 @@ def judge(history: History, known: Sequence[Change] = (), triaged: Iterable[Tria
         report["shared"] = describe([change.case for change in blocking], head.snapshot, history.cases.keys)
 
     planned = head.info.get("planned") or 0
-    if not blocking and len(head.snapshot) < planned:
+    if len(head.snapshot) < planned:
         report["summary"] = f"the run has {len(head.snapshot):,} of its {planned:,} results: run it again"
     elif not blocking and np.isin(head.snapshot.status, _UNJUDGED).all():
         report["summary"] = "every case was skipped or unsupported, so nothing was judged: see their messages"
     else:
         decide(report)
     return report
+
+
+def _note_on_times(history: History) -> str | None:
+    """What a reader should know before taking silence for equal speed."""
+    base, head = history.runs[-2:]
+    if head.is_timed and head.info["hardware"] != base.info["hardware"]:
+        return "Times were not compared: the base ran on other hardware."
+    if base.is_timed and not head.is_timed:
+        return "Times were not compared: this run has none."
+    before, now = history.table("time_ns", [base, head])
+    ratio = median(only(now / before, history.comparable[-2] & history.comparable[-1]))
+    if ratio >= _WORTH_A_NOTE:
+        return f"Most cases take {ratio:.2f}× as long as in the base, which the machine's own drift can explain."
+    return None
 
 
 def _covers(triaged: Triaged, found: Change) -> bool:

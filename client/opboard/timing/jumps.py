@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opboard.timing.machine import BEYOND_DRIFT, MOST_DRIFT, Machine, common_move, is_shared
+from opboard.timing.machine import BEYOND_DRIFT, MOST_DRIFT, Machine, common_move, is_shared, reach
 from opboard.timing.robust import Flags, Indices, Logs, count, latest, median, scatter, short_history
 
 _SMALLEST = log(1.12)
@@ -44,7 +44,7 @@ def jumps(times: Logs, ops: Indices, spread: Logs, *, whole_run: bool = True) ->
     own = moves - machine.expected(rows)
     own -= median(latest(own[:, :-1], _RECENT))[:, None]
     rise, plain = own[:, -1], moves[:, -1]
-    bar = np.hypot(_bar(own, sample[rows], spread), machine.doubt(drift, plain, rise))
+    bar = np.hypot(_bar(own, sample[rows], spread), machine.doubt(-1, reach(witnessed), plain, rise))
     # What the base itself had already is not this run's doing.
     over_base = rise - latest(own[:, :-1], 1)[:, 0]
     slower = (rise >= bar) & (over_base >= bar / 2) & (plain >= np.minimum(rise / 2, _SMALLEST))

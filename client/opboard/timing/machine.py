@@ -4,7 +4,7 @@ from math import log
 
 import numpy as np
 
-from opboard.timing.robust import Flags, Indices, Logs, count, median
+from opboard.timing.robust import Flags, Indices, Logs, count, median, only, quantiles
 
 MOST_DRIFT = log(1.5)  # machines drift by up to 1.4; a doubling on one that sped up by a quarter is 1.6
 BEYOND_DRIFT = log(1.8)
@@ -56,13 +56,16 @@ class Machine:
             expected[start : start + _BLOCK] = _middle(pool[nearest.T])
         return expected + self.drift
 
-    def doubt(self, drift: Logs, plain: Logs, own: Logs) -> Logs:
-        """How much of a case's `own` move may be the machine's after all, which moved by `drift`.
+    def doubt(self, run: Indices | int, drift: Logs, plain: Logs, own: Logs) -> Logs:
+        """How much of a case's `own` move at `run` may be the machine's, which moved by `drift`.
 
-        Peers are trusted as far as they were seen to follow such moves, and no case takes much more of one than
-        most do: so what its `plain` move shows beyond that is beyond doubt.
+        Peers are trusted as far as they were seen to follow such moves before, and no case takes much more of one
+        than most do: so what its `plain` move shows beyond that is beyond doubt.
         """
-        seen = np.ptp(np.quantile(self.drift[: self._known_runs], [0.1, 0.9]))
+        runs = np.arange(len(self.drift))
+        earlier = only(self.drift, runs < np.minimum(runs, self._known_runs)[:, None])
+        low, high = quantiles(earlier, 0.1, 0.9)
+        seen = np.nan_to_num(high - low)[run]
         doubt: Logs = np.maximum(np.abs(drift) / 3, np.abs(drift) * 1.2 - seen)
         beyond = (plain - np.clip(plain, np.minimum(drift, 0), np.maximum(drift, 0))) * np.sign(own)
         unproven: Logs = np.maximum(np.abs(own) - beyond, 0) + np.abs(drift) / 3
@@ -79,6 +82,14 @@ def common_move(moves: Logs) -> Logs:
         return np.zeros(moves.shape[:-1], np.float32)
     middle: Logs = np.nan_to_num(np.clip(0, _at(ordered, (present - 1) // 2), _at(ordered, present // 2)))
     return middle
+
+
+def reach(moves: Logs) -> Logs:
+    """How far a common move carried the witnesses that followed it most. Those that ignore it lower the median."""
+    common = common_move(moves)
+    furthest = np.nan_to_num(quantiles(moves * np.sign(common)[..., None], 0.8)[0])
+    signed: Logs = np.sign(common) * np.minimum(furthest, 1.5 * np.abs(common))
+    return signed
 
 
 def is_shared(moves: Logs) -> Flags:

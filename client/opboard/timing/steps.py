@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opboard.timing.machine import BEYOND_DRIFT, MOST_DRIFT, Machine, common_move, is_shared
+from opboard.timing.machine import BEYOND_DRIFT, MOST_DRIFT, Machine, is_shared, reach
 from opboard.timing.robust import Flags, Indices, Logs, count, latest, median, only, quantiles, scatter, short_history
 
 SMALLEST = log(1.07)  # unchanged code settles a few percent higher or lower for dozens of runs
@@ -32,7 +32,7 @@ class _Fit(NamedTuple):
     size: Logs
     noise: Logs
     apart: Flags  # the runs after it hardly overlap with those before
-    long_enough: Flags
+    long_enough: Flags  # on both sides, and it still holds
     runs_before: Indices
     runs_after: Indices
 
@@ -67,7 +67,7 @@ def case_steps(times: Logs, ops: Indices, settled: Indices, owed: Logs, *, whole
     own = _fit(moves - machine.expected(rows), settled)
     size, plain_size = np.abs(own.size), _sizes(moves, own.run, _JUST_BEFORE)
     noise = _DEVIATIONS * own.noise * short_history(own.runs_before)
-    doubt = np.hypot(noise, machine.doubt(common_move(witnessed)[own.run], plain_size, own.size))
+    doubt = np.hypot(noise, machine.doubt(own.run, reach(witnessed)[own.run], plain_size, own.size))
     sure = size >= np.maximum(3 * doubt, 2 * SMALLEST)
     clear = own.apart & (size >= np.maximum(doubt, SMALLEST)) & (sure | (own.runs_after >= _AFTER_IN_DOUBT))
     undoes = (owed > 0) & (own.size < -owed * UNDONE)
@@ -144,7 +144,7 @@ def _fit(series: Logs, settled: Indices) -> _Fit:
     level_after, bottom = quantiles(after, 0.5, 0.15)
     noise = scatter(series - np.where(is_after, level_after[:, None], level_before[:, None]))
     runs_before, runs_after = count(only(before, runs >= settled[:, None])), count(after)
-    long_enough = (runs_before >= _FEWEST_BEFORE) & (runs_after >= _FEWEST_AFTER)
+    long_enough = (runs_before >= _FEWEST_BEFORE) & (runs_after >= _FEWEST_AFTER) & (votes[:, -1] > 0)
     return _Fit(run, size, noise, bottom - top > np.abs(size) / 4, long_enough, count(before), runs_after)
 
 

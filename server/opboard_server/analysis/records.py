@@ -1,17 +1,21 @@
 """Changes as the database holds them."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
-from opboard.analysis.changes import Change
+from opboard.analysis.changes import Change, Excuse, Outcome
 from opboard_server.schema import changes
 
 # What the runs say of a change. The first three have not ended.
 Recorded = Literal["open", "flaky", "removed", "fixed", "superseded", "improved"]
 LASTING = ("open", "flaky", "removed")
+_EXCUSES: dict[str, Excuse] = {excuse: excuse for excuse in get_args(Excuse)}
+_OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
+_KEYS_AT_ONCE = 10_000
 
 
 @dataclass(slots=True, eq=False)
@@ -21,11 +25,19 @@ class Record:
     closed_key: int | None = None
     cause_id: int | None = None
     stream_id: int | None = None
+    stored: tuple[Recorded, int | None] | None = None  # its state and `closed_key` as they were read
 
     @property
     def state(self) -> Recorded:
         change = self.change
         return (change.outcome or change.excuse or "open") if change.worse else "improved"
+
+    def restore(self) -> None:
+        """Let it stand as it was read."""
+        if self.stored:
+            state, self.closed_key = self.stored
+            self.change.excuse = _EXCUSES.get(state)
+            self.change.outcome = _OUTCOMES.get(state)
 
     @property
     def blamed_key(self) -> int:
@@ -40,21 +52,22 @@ _FIELDS = (
 
 
 def _record(row: Sequence[Any]) -> Record:
-    key, kind, case, run, last_good, was, now, before, after, measure, size, state, *places = row
+    key, kind, case, run, last_good, was, now, before, after, measure, size, state = row[:12]
+    found_key, closed_key, cause_id, stream_id = row[12:]
     values = (before, after) if measure else (was, now)
     change = Change(kind, case, run, last_good, *values, state != "improved", measure, size, key=key)
-    change.excuse = state if state in ("flaky", "removed") else None
-    change.outcome = state if state in ("fixed", "superseded") else None
-    return Record(change, *places)
+    record = Record(change, found_key, None, cause_id, stream_id, (state, closed_key))
+    record.restore()
+    return record
 
 
-def _row(record: Record) -> dict[str, Any]:
+def _row(record: Record) -> tuple[Any, ...]:
     change = record.change
     pair, absent = (change.before, change.after), (None, None)
     what = (change.kind, change.case, change.run, change.last_good)
     values = (*absent, *pair) if change.measure else (*pair, *absent)
     places = (record.found_key, record.closed_key, record.cause_id, record.stream_id)
-    return dict(zip(_FIELDS, (*what, *values, change.measure, change.size, record.state, *places), strict=True))
+    return *what, *values, change.measure, change.size, record.state, *places
 
 
 def read(connection: Connection, *alternatives: ColumnElement[bool]) -> list[Record]:
@@ -74,18 +87,36 @@ def steps_found_in(run_keys: Collection[int]) -> ColumnElement[bool]:
 
 
 def add(connection: Connection, records: Sequence[Record]) -> None:
+    """Straight through the driver, which is three times as fast when a whole suite breaks."""
     if records:
-        connection.execute(insert(changes), list(map(_row, records)))
+        marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(_FIELDS))
+        connection.exec_driver_sql(
+            f"INSERT INTO changes ({', '.join(_FIELDS)}) VALUES ({marks})", list(map(_row, records))
+        )
 
 
 def rewrite(connection: Connection, records: Sequence[Record]) -> None:
     """Triage stays as it is."""
     if records:
-        rows = [{"old_key": record.change.key, **_row(record)} for record in records]
+        rows = [dict(zip(("old_key", *_FIELDS), (one.change.key, *_row(one)), strict=True)) for one in records]
         connection.execute(update(changes).where(changes.c.key == bindparam("old_key")), rows)
 
 
+def restate(connection: Connection, records: Sequence[Record]) -> None:
+    """Write only how they stand."""
+    alike = defaultdict(list)
+    for record in records:
+        alike[record.state, record.closed_key].append(record)
+    for (state, closed_key), group in alike.items():
+        for chosen in _by_key(group):
+            connection.execute(update(changes).where(chosen).values(state=state, closed_key=closed_key))
+
+
 def remove(connection: Connection, records: Sequence[Record]) -> None:
-    if records:
-        rows = [{"old_key": record.change.key} for record in records]
-        connection.execute(delete(changes).where(changes.c.key == bindparam("old_key")), rows)
+    for chosen in _by_key(records):
+        connection.execute(delete(changes).where(chosen))
+
+
+def _by_key(records: Sequence[Record]) -> Iterator[ColumnElement[bool]]:
+    for start in range(0, len(records), _KEYS_AT_ONCE):
+        yield changes.c.key.in_([record.change.key for record in records[start : start + _KEYS_AT_ONCE]])

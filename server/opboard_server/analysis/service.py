@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
@@ -19,7 +18,8 @@ from opboard_server.schema import changes
 
 @dataclass
 class _Replay:
-    records: list[Record]
+    kept: list[Record]  # those found before the run, as they now stand
+    found: list[Record]
     run_keys: set[int]
     reached_end: bool
 
@@ -42,22 +42,19 @@ def analyse(connection: Connection, run: Run) -> list[int]:
     stored = sorted(records.read(connection, *wanted), key=lambda record: place.get(record.found_key, -1))
 
     replay = _replay(connection, [load(connection, one) for one in earlier], head, later, stored, run.project_id)
-    by_key = {record.change.key: record for record in stored}
-    found = [record for record in replay.records if record.change.key is None]
-    gone = _inherit(found, [record for record in stored if record.found_key in replay.run_keys])
-    for record in replay.records:
-        old = by_key.get(record.change.key)
-        if old and record.change.is_open and not replay.reached_end:
-            record.closed_key = old.closed_key
-            record.change.outcome, record.change.excuse = old.change.outcome, old.change.excuse
+    gone = _inherit(replay.found, [record for record in stored if record.found_key in replay.run_keys])
+    for record in (*replay.kept, *replay.found) if not replay.reached_end else ():
+        if record.change.is_open:
+            record.restore()
+    restated = [record for record in replay.kept if (record.state, record.closed_key) != record.stored]
 
-    touched = grouping.assign(connection, found, gone, {one.key: one for one in (*earlier, run, *later)})
-    altered = [record for record in replay.records if _is_altered(record, by_key.get(record.change.key))]
+    touched = grouping.assign(connection, replay.found, gone, {one.key: one for one in (*earlier, run, *later)})
     records.remove(connection, gone)
-    records.rewrite(connection, altered)
-    records.add(connection, [record for record in found if record.change.key is None])
+    records.restate(connection, restated)
+    records.rewrite(connection, [record for record in replay.found if record.stored])
+    records.add(connection, [record for record in replay.found if not record.stored])
     grouping.refresh(connection, touched)
-    return grouping.announce(connection, {record.cause_id for record in (*found, *altered) if record.state == "open"})
+    return grouping.announce(connection, {one.cause_id for one in (*replay.found, *restated) if one.state == "open"})
 
 
 def _replay(
@@ -71,32 +68,36 @@ def _replay(
     """Analyse `head` and the runs after it, until it makes no more difference to them."""
     cases = cases_of(connection, project_id)
     ahead = {run.key for run in later}
-    known = [replace(record, change=copy(record.change)) for record in stored if record.found_key not in ahead]
-    for record in known:
+    kept = [record for record in stored if record.found_key not in ahead]
+    for record in kept:
         if record.closed_key in ahead:
             record.closed_key = record.change.outcome = None
+    found: list[Record] = []
     done: set[int] = set()
     for run in (None, *later):
         past = History(earlier, load(connection, run) if run else head, cases)
-        earlier = past.runs
-        done.add(past.head.key)
-        ahead.discard(past.head.key)
-        relevant = [record.change for record in known if record.change.is_open or record.change.run in past.place]
-        known += [Record(change, past.head.key) for change in detect(past, relevant)]
+        earlier, key = past.runs, past.head.key
+        done.add(key)
+        ahead.discard(key)
+        known = [one for one in (*kept, *found) if one.change.is_open or one.change.run in past.place]
+        found += [Record(change, key) for change in detect(past, [record.change for record in known])]
         for record in known:
             if record.change.outcome and record.closed_key is None:
-                record.closed_key = past.head.key
-        if ahead and head.key not in past.place and _outlook(known, past, ahead) == _outlook(stored, past, ahead):
-            break
-    return _Replay(known, done, not ahead)
+                record.closed_key = key
+        if ahead and head.key not in past.place:
+            now = ((record, record.closed_key) for record in (*kept, *found))
+            then = ((record, record.stored and record.stored[1]) for record in stored)
+            if _outlook(now, past, ahead) == _outlook(then, past, ahead):
+                break
+    return _Replay(kept, found, done, not ahead)
 
 
-def _outlook(all_records: Iterable[Record], past: History, ahead: set[int]) -> set[tuple[object, ...]]:
-    """All that the analysis of the runs `ahead` would take from the records."""
+def _outlook(closings: Iterable[tuple[Record, int | None]], past: History, ahead: set[int]) -> set[tuple[object, ...]]:
+    """All that the analysis of the runs `ahead` would take from these records, each with the run that closed it."""
     seen: set[tuple[object, ...]] = set()
-    for record in all_records:
+    for record, closed_key in closings:
         change = record.change
-        is_open = change.worse and (record.closed_key is None or record.closed_key in ahead)
+        is_open = change.worse and (closed_key is None or closed_key in ahead)
         if record.found_key not in ahead and (is_open or (change.measure and change.run in past.place)):
             seen.add((change.kind, change.case, change.run, change.worse, is_open))
     return seen
@@ -114,14 +115,5 @@ def _inherit(found: Sequence[Record], stale: Sequence[Record]) -> list[Record]:
             match = next((old for old in candidates if not exactly or old.change.run == change.run), None)
             if match and change.key is None:
                 candidates.remove(match)
-                change.key, record.cause_id = match.change.key, match.cause_id
+                change.key, record.cause_id, record.stored = match.change.key, match.cause_id, match.stored
     return [old for candidates in unclaimed.values() for old in candidates]
-
-
-def _is_altered(record: Record, old: Record | None) -> bool:
-    def facts(one: Record) -> tuple[object, ...]:
-        change = one.change
-        what = (change.run, change.last_good, change.before, change.after, change.size)
-        return *what, one.state, one.found_key, one.closed_key, one.cause_id
-
-    return old is not None and facts(record) != facts(old)

@@ -101,7 +101,8 @@ def _webhooks(connection: Connection, *conditions: ColumnElement[bool]) -> list[
         select(func.max(deliveries.c.delivered_at)).where(own).label("last_delivered_at"),
         errors.limit(1).label("last_error"),
     )
-    found: list[Any] = [dict(row) for row in connection.execute(query.where(*conditions).order_by("id")).mappings()]
+    rows = connection.execute(query.where(*conditions).order_by(webhooks.c.id)).mappings()
+    found: list[Any] = [{name: row[name] for name in Webhook.__annotations__} for row in rows]
     for webhook in found:
         url = httpx.URL(webhook["url"])
         webhook["url"] = f"{url.scheme}://{url.netloc.decode()}/{'…' if url.raw_path != b'/' else ''}"

@@ -1,0 +1,99 @@
+"""How long the server takes to analyse, gate and compare a run of 50,000 made-up cases, as history grows.
+
+python -m benchmarks.bench_analysis [--database URL] [--cases N]
+"""
+
+import argparse
+import tempfile
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from opboard.analysis.snapshot import STATUS_CODES, Snapshot
+from opboard_server.analysis.service import analyse
+from opboard_server.database import Database
+from opboard_server.gate.service import compare_runs, gate
+from opboard_server.projects.catalog import case_ids
+from opboard_server.results.ingest import _write_snapshot
+from opboard_server.runs.lifecycle import open_run
+from opboard_server.runs.store import get_run, update_run
+
+RUNS = 150
+
+
+class Story:
+    """Runs on a machine with 2% noise, whose drift two cases in three follow."""
+
+    def __init__(self, database, cases):
+        self.database, self.rng, self.project, self.runs = database, np.random.default_rng(0), uuid.uuid4().hex, []
+        self.keys = [(f"op{case % 700}", "float32", f"case{case}") for case in range(cases)]
+        measured = {"max_abs_error": self.rng.random, "max_ulp_error": self.rng.random, "budget_used": self.rng.random}
+        results = [
+            {"status": "pass", "times_ns": [1000.0 + case], "input_digest": str(case)}
+            | {name: draw() for name, draw in measured.items()}
+            for case in range(cases)
+        ]
+        self.usual = Snapshot.of(range(cases), results)
+
+    def add(self, drift=1.0, failing=0, commit=None):
+        """The seconds that the new run's analysis takes."""
+        ids = self.usual.ids
+        factors = np.where(ids % 3, drift, 1) * self.rng.lognormal(0, 0.02, len(ids))
+        status = np.where(ids < failing, STATUS_CODES["fail"], self.usual.status).astype(np.uint8)
+        snapshot = replace(self.usual, time_ns=(self.usual.time_ns * factors).astype(np.float32), status=status)
+        commit = len(self.runs) if commit is None else commit
+        info = {"project": self.project, "backend": "eager:cpu", "hardware": "made up", "revision": f"r{commit}"}
+        info["committed_at"] = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=commit)
+        with self.database.write() as connection:
+            run = open_run(connection, uuid.uuid4().hex, info)
+            if not self.runs:
+                case_ids(connection, run.project_id, self.keys)
+            _write_snapshot(connection, run, 0, snapshot)
+            update_run(connection, run, batches=1)
+        started = time.perf_counter()
+        with self.database.write() as connection:
+            analyse(connection, run)
+            update_run(connection, run, state="finished")
+            self.runs.append(get_run(connection, run.id))
+        return time.perf_counter() - started
+
+    def timed(self, call, *runs):
+        started = time.perf_counter()
+        with self.database.read() as connection:
+            call(connection, *runs)
+        return time.perf_counter() - started
+
+
+def show(what, seconds):
+    print(f"  {what:<58}{seconds * 1000:>7.0f} ms", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--database")
+    parser.add_argument("--cases", type=int, default=50_000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        database = Database(arguments.database or f"sqlite:///{folder}/board.db")
+        story = Story(database, arguments.cases)
+        print(f"A run of {arguments.cases:,} cases on {database.url.get_backend_name()}")
+        seconds = [story.add() for _ in range(RUNS)]
+        for runs in (50, RUNS):
+            show(f"analysis, after {runs} runs (median of 9)", np.median(seconds[runs - 9 : runs]))
+        show("gate", min(story.timed(gate, story.runs[-1]) for _ in range(3)))
+        show("comparison", min(story.timed(compare_runs, *story.runs[-2:]) for _ in range(3)))
+        show("analysis, after the machine slowed by 25% (median of 9)", np.median([story.add(1.25) for _ in range(9)]))
+        for _ in range(40):
+            story.add(1.25)
+        show("analysis, as 1,000 cases break", story.add(1.25, failing=1000))
+        show("analysis, as all the others break", story.add(1.25, failing=arguments.cases))
+        show("analysis, while all stay broken", story.add(1.25, failing=arguments.cases))
+        show("analysis, as all are fixed", story.add(1.25))
+        database.close()
+
+
+if __name__ == "__main__":
+    main()

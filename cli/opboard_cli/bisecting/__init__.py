@@ -1,0 +1,1 @@
+"""Finding the commit behind a regression, with `git bisect run`."""
