@@ -4,7 +4,7 @@ import re
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.databases", "tests.support.servers"]
+pytest_plugins = ["tests.support.browsers", "tests.support.databases", "tests.support.servers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
