@@ -52,6 +52,10 @@ class Case:
     gradients_only: bool = False
     only_torch: bool = False  # known to call nothing but torch's own operators
 
+    @property
+    def is_own_truth(self) -> bool:
+        return self.reference is None and self.numpy_reference is None
+
 
 _collectors: list[list[Case]] = []
 

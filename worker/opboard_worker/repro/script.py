@@ -1,6 +1,7 @@
 """Writes the script."""
 
 import math
+import re
 import textwrap
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
@@ -18,7 +19,11 @@ from opboard_worker.verdict.observation import chosen_outputs, cotangent, gradie
 from opboard_worker.verdict.trace import Trace, tracing
 
 _ENGINES = {"eager": "fn", "inductor": "torch.compile(fn, dynamic=False)"}
-_IMPORTS = {"b64decode(": "from base64 import b64decode", "decompress(": "from zlib import decompress"}
+_IMPORTS = (
+    ("base64", "b64decode"),
+    *(("math", name) for name in ("copysign", "inf", "isnan", "nan")),
+    ("zlib", "decompress"),
+)
 
 
 def write_script(
@@ -59,7 +64,7 @@ def write_script(
             *check,
         ]
     )
-    imports = sorted(["from math import copysign, inf, isnan, nan", *(v for k, v in _IMPORTS.items() if k in code)])
+    imports = [f"from {module} import {name}" for module, name in _IMPORTS if re.search(rf"(?<![\w.]){name}\b", code)]
     comment = [f"{case.key.op} in {case.key.dtype} on {backend}, torch {torch.__version__}:", *story.splitlines()[:3]]
     heading = textwrap.wrap(" ".join(comment), 100, initial_indent="# ", subsequent_indent="# ")
     return "\n".join([*heading, *imports, "", "import torch", "\n", code, ""])

@@ -65,7 +65,7 @@ class Allowance:
     def _answers_alone(self) -> bool:
         """Whether each element is held to its own size, however small that is beside the others."""
         oracle = self._oracle
-        is_spelled_out = oracle.is_own_truth and oracle.trace.chained  # then each step rounds at its own scale
+        is_spelled_out = oracle.case.is_own_truth and oracle.trace.chained  # then each step rounds at its own scale
         return not self._is_gradient and not is_spelled_out and oracle.nature.is_elementwise
 
     def _nudged(self, size: float, rounds: int) -> list[Array]:

@@ -81,7 +81,9 @@ class Nature:
 
     def _when_conditioned(self) -> Tolerates:
         is_real = not any(isinstance(each, torch.Tensor) and each.is_complex() for each in self._truth.values.values())
-        tolerated = Tolerates.ORDINARY if self.names & operators.MODERATE_ONLY else Tolerates.SCALES
+        # Where the case itself asks for 16-bit intermediate results, what they lose is not the backend's fault.
+        asks_to_round = self._trace.chained_narrowly and self._case.is_own_truth
+        tolerated = Tolerates.ORDINARY if asks_to_round or self.names & operators.MODERATE_ONLY else Tolerates.SCALES
         if self._forward and is_real and not self.names & operators.FINITE_ONLY:
             tolerated |= Tolerates.NON_FINITE
         if is_real and self.is_elementwise:

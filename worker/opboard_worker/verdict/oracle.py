@@ -53,7 +53,6 @@ class Oracle:
     def __init__(self, case: Case, ordinary: Draw) -> None:
         self.case = case
         self._ordinary = ordinary
-        self.is_own_truth = case.reference is None and case.numpy_reference is None
         formats = [format_of(tensor.dtype) for tensor in (*ordinary.call.tensors, *ordinary.call.weights)]
         self.input_format: Format = max(filter(None, formats), default=FORMATS["float32"])
         self.trace = Trace()
@@ -67,7 +66,7 @@ class Oracle:
     @property
     def reference(self) -> str | None:
         """What the values are judged against, unless it is the case's own function in a wider type."""
-        if not self.is_own_truth:
+        if not self.case.is_own_truth:
             return "given" if self.case.reference else "numpy"
         if self.has_truth and not self._is_as_wide_as_its_truth():
             return None
@@ -92,7 +91,7 @@ class Oracle:
             try:
                 model = self._model(draw)
             except Exception:
-                if self.is_own_truth or not self.has_truth:
+                if self.case.is_own_truth or not self.has_truth:
                     raise
         if not self.has_truth:
             assert model
@@ -132,13 +131,15 @@ class Oracle:
                 with suppress(Exception):
                     wide = self._definition(draw.call).copy(widen)
                     observe(self.case, wide, False, watch=tracing(self.trace, watch_extensions))
-        if self.is_own_truth and self.trace.foreign_code:
+        if self.case.is_own_truth and self.trace.foreign_code:
             raise NoReference(f"it calls {self.trace.foreign_code}, which cannot be its own truth: give it a reference")
         if self.trace.is_random and not self.case.numpy_reference:
             raise NoReference("its output is random")
         try:
             expectation = self._with_truth(draw, model)
-            if not (model and self.is_own_truth and (self.trace.is_tied_to_dtype or _differ(model, expectation.truth))):
+            if not (
+                model and self.case.is_own_truth and (self.trace.is_tied_to_dtype or _differ(model, expectation.truth))
+            ):
                 return expectation
         except Exception as error:
             if model is None or self.case.numpy_reference:
@@ -186,7 +187,7 @@ class Oracle:
         """Autograd in float64 shares its formulas with the code under test, so differences overrule it."""
         truth = expectation.truth
         if not truth.gradients:
-            if self.is_own_truth:
+            if self.case.is_own_truth:
                 return
         elif not (_has_custom_backward(truth) or self._is_one_smooth_operator()):
             return
@@ -201,7 +202,7 @@ class Oracle:
 
     def _is_one_smooth_operator(self) -> bool:
         is_arithmetic = len(self.trace.roundings) == 1 and not self.nature.names & (operators.CASTS | operators.MOVES)
-        return self.is_own_truth and is_arithmetic and not self.trace.chained and self.nature.is_elementwise
+        return self.case.is_own_truth and is_arithmetic and not self.trace.chained and self.nature.is_elementwise
 
     def _differences(self, call: Call) -> dict[str, tuple[Array, Array]]:
         return {

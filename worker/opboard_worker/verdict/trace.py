@@ -29,6 +29,7 @@ class Trace:
     names: set[str] = field(default_factory=set)
     roundings: list[AccuracyClass] = field(default_factory=list)  # the class of each step that rounds
     chained: bool = False  # something computed on a rounded value
+    chained_narrowly: bool = False  # and that value was stored in less than float32
     coarsest: Format | None = None  # of the formats that it rounded to
     narrow_steps: int = 0  # how many of them rounded to less than float32
     longest_sum: int = 1
@@ -78,9 +79,9 @@ class Tracer(TorchFunctionMode):
         accuracy = _class_of_step(name, args, kwargs, inputs, outputs[0])
         # A cast of the result only rounds it once more; a cast to integers can land on either side of a step.
         only_places = accuracy == "exact" and name in operators.MOVES
-        trace.chained |= bool(trace.roundings) and not (
-            only_places or (name in operators.CASTS and is_inexact(outputs[0]))
-        )
+        if trace.roundings and not (only_places or (name in operators.CASTS and is_inexact(outputs[0]))):
+            trace.chained = True
+            trace.chained_narrowly |= trace.narrow_steps > 0
         if accuracy != "exact":
             trace.roundings.append(accuracy)
             formats = [format for output in outputs if (format := format_of(output.dtype))]

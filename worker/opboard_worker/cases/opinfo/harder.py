@@ -24,6 +24,7 @@ _TRIES_PER_SIZE = 16
 _TRUSTS_ITS_ARGUMENTS = re.compile(
     r"^_[a-z]|^native_|backward|ldl_solve|lu_solve|lu_unpack|unpool|ctc_loss|householder"
 )
+_NEEDS_UNIQUE_INDICES = frozenset({"index_copy", "index_put", "put", "scatter"})
 _QUADRATIC = frozenset({"corrcoef", "cov", "linear_cross_entropy", "multilabel_margin_loss"})
 
 
@@ -61,7 +62,7 @@ def _second_operands(dtype: torch.dtype) -> list[Any]:
 
 def grown(samples: list[Sample], op: str, dtype: torch.dtype, accepts: Callable[[Sample], bool]) -> Iterator[Sample]:
     """Samples with one size made larger in every operand that has it, where the operator accepts that."""
-    if _TRUSTS_ITS_ARGUMENTS.search(op):
+    if _TRUSTS_ITS_ARGUMENTS.search(op) or op in _NEEDS_UNIQUE_INDICES:
         return
     # A hash picks them, so that a sample that torch adds displaces few.
     ranked = sorted(samples, key=lambda sample: hashlib.blake2b(sample.describe(dtype).encode()).digest())

@@ -1,5 +1,6 @@
 """OpInfo's samples, taken apart so that their free tensors can be drawn again and their structured ones are kept."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,6 +43,10 @@ class Sample:
     @property
     def operands(self) -> list[Any]:
         return [leaf for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, Free | torch.Tensor)]
+
+    @property
+    def elements(self) -> int:
+        return sum(math.prod(operand.shape) for operand in self.operands)
 
     def mapped(self, change: Callable[[Any], Any]) -> "Sample":
         """With `change` applied once to each operand, so that one that is passed twice still is."""

@@ -29,6 +29,7 @@ _SMALL_PROFILES = ("special", "nan", "transposed")
 _LARGE_BACKWARD_PROFILES = ("positive", "transposed", "channels_last")
 _MOST_FORWARD = 64
 _MOST_BACKWARD = 24
+_MOST_ELEMENTS = 300_000
 
 _UNINITIALISED = re.compile(r"(new_)?empty.*|resize_.*")
 
@@ -60,7 +61,9 @@ class _Entry:
         differentiable = bool(info.supports_autograd and format_of(dtype))
         differentiable &= dtype in info.supported_backward_dtypes("cpu")
         with warnings.catch_warnings(action="ignore"):
-            samples = samples_of(info, dtype, differentiable)
+            samples = [
+                sample for sample in samples_of(info, dtype, differentiable) if sample.elements <= _MOST_ELEMENTS
+            ]
             # What cannot be judged is listed once, with the reason.
             if _UNINITIALISED.fullmatch(self._op):
                 return self._skipped(samples, "its output is uninitialised memory")

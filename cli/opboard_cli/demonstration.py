@@ -1,0 +1,31 @@
+"""What `opboard demo` runs, and how it reports that to its server."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from opboard.destination import Destination
+from opboard.models import Result
+from opboard.results_file import RunHeader
+from opboard_worker.execution.messages import Setup
+from opboard_worker.execution.runs import Request, execute
+
+PROJECT = "demo"
+EXAMPLE_PROJECT = "example-kernels"
+# A slowdown is believed once it has lasted, so each version is run several times.
+_EXAMPLE_VERSIONS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3)
+
+
+def core_on(backend: str, destination: Destination) -> Iterator[RunHeader | Result]:
+    return execute(Request(Setup(("core",), (backend,))), replace(destination, project=PROJECT, branch="main"))
+
+
+def example_history(folder: Path, destination: Destination) -> Iterator[RunHeader | Result]:
+    for version in _EXAMPLE_VERSIONS:
+        cases = folder / f"v{version}" / "kernels.py"
+        cases.parent.mkdir(exist_ok=True)
+        cases.write_text(f"from opboard_worker.cases.example import define\n\ndefine({version})\n")
+        yield from execute(
+            Request(Setup((str(cases),), ("eager:cpu",)), jobs=1),
+            replace(destination, project=EXAMPLE_PROJECT, branch="main", revision=f"v{version}"),
+        )
