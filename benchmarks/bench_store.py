@@ -59,6 +59,16 @@ def reads(project, id):
         "GET /runs/{id}/results?op=": f"/api/v1/runs/{id}/results?op=operator_350",
         "GET /matrix": f"/api/v1/matrix?project={project}",
         "GET /history": f"/api/v1/history?project={project}&{case}",
+        "GET /compare": f"/api/v1/compare?base=old0&head={id}",
+        "page: projects": "/",
+        "page: overview": f"/p/{project}",
+        "page: overview, by speed": f"/p/{project}?colour=speed",
+        "page: operator": f"/p/{project}/ops/operator_350",
+        "page: case": f"/p/{project}/case?{case}",
+        "page: run": f"/runs/{id}",
+        "page: runs": f"/p/{project}/runs",
+        "page: compare": f"/compare?base=old0&head={id}",
+        "page: regressions": f"/p/{project}/regressions",
     }
 
 

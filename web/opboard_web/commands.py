@@ -39,3 +39,7 @@ def to_report(server: str, project: str | None, run: Mapping[str, Any] | None = 
     sources = _sources(run) if run else ["core"]
     command, sources = ("run", sources) if sources else ("import", ["REPORT"])
     return _line(command, sources, backend=backend, variant=variant or None, server=server, project=project)
+
+
+def to_bisect(server: str, regression: int) -> str:
+    return _line("bisect", [str(regression)], server=server)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_VARYING = re.compile(r"0x[0-9a-f]+|\d[\d.,]*(?:e[-+]?\d+)?|'[^']*'|\"[^\"]*\"")
+# Quoted text, lists, and words with a digit in them.
+_VARYING = re.compile(r"""'[^']*'|"[^"]*"|\[[^]]*]|\([-\d, ]*\)|-?\b[\w.]*\d[\w.+-]*""")
 _SYMPTOMS = {"value": "Wrong values", "special": "Wrong NaNs, infinities or zeros", "mutation": "Inputs changed"}
 _WITHOUT_MESSAGE = "No message was given"
 

@@ -18,6 +18,11 @@ Point = Mapping[str, Any]
 
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon", "star", "hourglass", "bowtie")
 COLOURS = 10
+_MARKERS = {
+    "worse": {"symbol": "triangle-up", "size": 9, "color": "--fail"},
+    "better": {"symbol": "triangle-down", "size": 9, "color": "--series-2"},
+    "no real difference": {"size": 5, "color": "--muted", "opacity": 0.5},
+}
 _MOST_POINTS = 2000  # SVG gets slow beyond a few thousand
 
 
@@ -34,13 +39,14 @@ def _trace(
     points: Sequence[Point], x: Iterable[Any], y: Iterable[float], describe: Callable[[Point], str], **more: Any
 ) -> dict[str, Any]:
     """One backend's points, each in the backend's colour and shape, or as a red cross if it failed."""
-    slot = points[0]["slot"]
-    failed = [point["status"] in FAILURES for point in points]
-    marker: dict[str, Any] = {"color": _colour(slot), "symbol": SYMBOLS[slot % len(SYMBOLS)], "size": 7, "opacity": 0.8}
+    slot = points[0].get("slot", 0)
+    failed = [point.get("status") in FAILURES for point in points]
+    marker: dict[str, Any] = {"color": _colour(slot), "symbol": SYMBOLS[slot % len(SYMBOLS)], "size": 8, "opacity": 0.8}
+    marker["line"] = {"width": 0}
     if any(failed):
         marker["symbol"] = ["x" if bad else marker["symbol"] for bad in failed]
         marker["color"] = ["--fail" if bad else marker["color"] for bad in failed]
-        marker["size"] = [10 if bad else 7 for bad in failed]
+        marker["size"] = [10 if bad else 8 for bad in failed]
     return {
         "mode": "markers",
         "x": list(x),
@@ -121,13 +127,13 @@ def _time(point: Point) -> str:
 
 
 def times_by_size(points: Iterable[Point]) -> Figure | None:
-    """By dtype instead, unless most of the results say how large their inputs were."""
+    """By dtype instead, unless most of the results say how large their inputs were, and those differ."""
     points = [point for point in points if point["time_ns"]]
     if not points:
         return None
     axis = LogAxis((point["time_ns"] for point in points), formats.duration)
     sized = [point for point in points if point.get("elements")]
-    if len(sized) <= len(points) / 2:
+    if len(sized) <= len(points) / 2 or len({point["elements"] for point in sized}) < 2:
         traces, across = _strips(points, lambda point: point["time_ns"], axis, _time)
     else:
         sizes = LogAxis((point["elements"] for point in sized), formats.number)
@@ -141,7 +147,7 @@ def times_by_size(points: Iterable[Point]) -> Figure | None:
 
 
 def history(lines: Iterable[Sequence[Point]], measure: str) -> Figure | None:
-    """Lines over revisions. A point's `regression`, if it has one, names the measures to mark it for."""
+    """Lines over revisions. A point's `regressions` are the kinds that first showed in its run."""
     is_time = measure == "time_ns"
     lines = [kept for line in lines if (kept := [point for point in line if point.get(measure) is not None])]
     points = sorted((point for line in lines for point in line), key=lambda p: (p["committed_at"], p["started_at"]))
@@ -184,15 +190,21 @@ def history(lines: Iterable[Sequence[Point]], measure: str) -> Figure | None:
 
 
 def base_against_head(points: Sequence[Point], measure: str) -> Figure | None:
-    """Each case's `base` and `head`, around the line on which they are equal."""
+    """Each case's `base` and `head`, around the line on which they are equal. Its `place` is its verdict."""
     if not points:
         return None
-    label = formats.duration if measure == "times_ns" else formats.number
+    label = formats.duration if measure == "time_ns" else formats.number
     axis = LogAxis((point[side] for point in points for side in ("base", "head")), label)
 
     def trace(own: list[Point]) -> dict[str, Any]:
         x, y = ([axis.position(point[side]) for point in own] for side in ("base", "head"))
-        return _trace(own, x, y, lambda point: f"{label(point['base'])} → {label(point['head'])}", **own[0]["style"])
+        return _trace(
+            own,
+            x,
+            y,
+            lambda point: f"{label(point['base'])} → {label(point['head'])}",
+            marker=_MARKERS[own[0]["place"]],
+        )
 
     low, high = axis.layout()["range"]
     equal = {"type": "line", "x0": low, "y0": low, "x1": high, "y1": high, "layer": "below"}

@@ -16,7 +16,6 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _TERM = re.compile(rf'(-?)(?:(\w+):(?!:))?((?:{_QUOTED}|[^\s"])*)(?:\s+|$)')
 _VALUE = re.compile(rf"{_QUOTED}|[^,]+")
 _STATUSES = (*STATUSES, "missing")
-_SPELLINGS = {"dtype": lambda value: [canonical_dtype(value)], "status": lambda value: _statuses(value.lower())}
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,7 @@ class Filter:
                 known = " ".join(name if name == DIFFERS else f"{name}:" for name in keys)
                 raise BadInput(f"“{match[0].strip()}” means nothing on this page, which knows {known}")
             elif values and key:
-                spell = _SPELLINGS.get(key, lambda value: [value])
-                terms.append(Term(key, tuple(name for value in values for name in spell(value)), bool(sign)))
+                terms.append(Term(key, tuple(name for value in values for name in _meant(key, value)), bool(sign)))
             elif values:
                 around = tuple(value if "*" in value else f"*{value}*" for value in values)
                 words.append(Term(next(iter(keys)), around, bool(sign)))
@@ -95,8 +93,10 @@ def _unquoted(value: str) -> str:
     return re.sub(r"\\(.)", r"\1", value[1:-1]) if re.fullmatch(_QUOTED, value) else value
 
 
-def _statuses(value: str) -> list[str]:
-    if value == "failing":
+def _meant(key: str, value: str) -> list[str]:
+    if key != "status":
+        return [canonical_dtype(value) if key == "dtype" else value]
+    if value.lower() == "failing":
         return sorted(FAILURES)
     if not any(map(_pattern((value,)).match, _STATUSES)):
         raise BadInput(f"there is no status “{value}”: use {', '.join(_STATUSES)}, or failing")

@@ -43,7 +43,7 @@ def share(value: float | None) -> str:
 
 
 def measure(value: float | None, name: str | None) -> str:
-    if name == "times_ns":
+    if name in ("times_ns", "time_ns"):
         return duration(value)
     return share(value) if name == "budget_used" else number(value)
 

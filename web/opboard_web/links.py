@@ -5,8 +5,6 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from opboard_web.filter import filter_text
-
 
 @lru_cache(maxsize=16_384)
 def _escaped(text: str) -> str:
@@ -37,8 +35,3 @@ def run(id: str, /, **params: Any) -> str:
 
 def compare(**params: Any) -> str:
     return f"/compare{query(**params)}"
-
-
-def only(**values: str | None) -> str:
-    """The `q` that picks these values."""
-    return filter_text(**values)

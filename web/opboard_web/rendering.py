@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from opboard.analysis.causes import commits_link
+from opboard.gate_report import tally
 from opboard.models import FAILURES, dumps
 from opboard_web import commands, failures, figures, formats, links
 
@@ -34,7 +35,7 @@ TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(
-    links=links, commands=commands, static=STATIC_URL, FAILURES=FAILURES, commits_link=commits_link
+    links=links, commands=commands, static=STATIC_URL, FAILURES=FAILURES, commits_link=commits_link, tally=tally
 )
 TEMPLATES.globals.update(MEASURE_NAMES=formats.MEASURE_NAMES, SYMBOLS=figures.SYMBOLS, COLOURS=figures.COLOURS)
 _FILTERS = "age count duration fastest measure moment number rate revision share short_dtype some text"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
+from opboard.models import FAILURES
 from opboard_web.formats import MEASURE_NAMES
 
 Point = Mapping[str, Any]
@@ -34,6 +35,8 @@ def stretches(points: Iterable[Point]) -> list[Stretch]:
 def _change(before: Point, after: Point) -> tuple[str | None, str | None]:
     if before["status"] != after["status"]:
         return f"Was {before['status']}", None
+    if after["status"] in FAILURES:
+        return None, None  # "failing since" must reach back to the first failure
     digests = before.get("input_digest"), after.get("input_digest")
     if all(digests) and digests[0] != digests[1]:
         return "New inputs", None
@@ -41,7 +44,7 @@ def _change(before: Point, after: Point) -> tuple[str | None, str | None]:
         old, new = before.get(name), after.get(name)
         if old is not None and new is not None and old != new and max(old, new) >= 2 * min(old, new):
             return f"{title} {'grew' if new > old else 'fell'}", name
-    return None, None
+    return ("Time grew", "time_ns") if "time" in after["regressions"] else (None, None)
 
 
 def usual_measure(points: Sequence[Point]) -> str:

@@ -1,5 +1,7 @@
 """What exactly went wrong, and since when?"""
 
+from typing import Any
+
 from fastapi import APIRouter, Response
 
 from opboard.dtypes import canonical_dtype
@@ -12,6 +14,7 @@ from opboard_web import figures, formats, links, series
 from opboard_web.filter import Filter
 from opboard_web.routes.latest import Latest, is_stale
 from opboard_web.routes.operator import Depth, Measure
+from opboard_web.routes.regressions import marks
 from opboard_web.routes.visit import Visit
 
 router = APIRouter()
@@ -43,7 +46,9 @@ def case_page(
         others = [latest.plottable(p) for p in latest.points([column.cases.ids == id for column in latest.columns])]
         if asked:
             held = history.points(connection, found.id, id, [asked])
-            result = dict(held[0] if held else history.point(asked, latest.cases, id, {"status": "missing"}))
+            result: dict[str, Any] = dict(
+                held[0] if held else history.point(asked, latest.cases, id, {"status": "missing"})
+            )
         else:
             named = [p for p in others if backend in (None, p["backend"]) and hardware in (None, p["hardware"])]
             if not named:
@@ -54,12 +59,13 @@ def case_page(
         place = {"branch": source.branch, "backend": source.backend, "hardware": source.hardware}
         window = latest_runs(connection, runs, project_id=found.id, **place)
         past = history.points(connection, found.id, id, window)
+        regressed = marks(connection, found, source.branch, [id])
         line = [
             {
                 **latest.plottable(dict(point)),
                 "label": f"{formats.revision(point['revision'])}: {point['status']}",
                 "link": links.case(project, point, run=point["run"]),
-                "regressions": set(),
+                "regressions": regressed[point["run"]],
             }
             for point in past
         ]
@@ -70,7 +76,7 @@ def case_page(
             **latest.context(),
             result=result,
             run=source.public(),
-            is_stale=is_stale(source),
+            stale={run.id for column in latest.columns for run in column.runs if is_stale(run)},
             is_latest=any(point["run"] == source.id for point in others),
             others=[point for point in others if filter.allows_row(point, "backend", "hardware", "status")],
             stretches=series.stretches(line),

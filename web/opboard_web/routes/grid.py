@@ -15,7 +15,7 @@ from opboard.models import FAILURES
 from opboard_server.matrix.details import Cell, cell_items, time_ratios
 from opboard_server.matrix.latest import MISSING, STANDINGS, Column
 from opboard_web import formats, links
-from opboard_web.routes.latest import Latest, Mask, is_stale
+from opboard_web.routes.latest import Latest, Mask
 
 Colour = Literal["status", "accuracy", "speed"]
 Order = Literal["worst", "name"]
@@ -116,7 +116,7 @@ class Grid:
         items = cell_items(column, latest.cases, held.tolist())
         cells = dict(zip(column.cases.cells.numbers[held].tolist(), items, strict=True))
         stale = np.zeros(len(self.cells), bool)
-        stale[column.cases.cell[np.array([is_stale(run) for run in column.runs])[column.cases.source]]] = True
+        stale[column.cases.cell[np.array([latest.is_stale(run) for run in column.runs])[column.cases.source]]] = True
         queries = {d: links.query(q=latest.only(column, d), branch=latest.asked_branch) for d in self.dtypes}
         place = latest.place(column)["place"]
 

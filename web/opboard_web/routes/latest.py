@@ -16,7 +16,7 @@ from opboard_server.projects.catalog import Catalog, catalog
 from opboard_server.projects.store import Project, branches, main_branch, shown_branch
 from opboard_server.runs.store import Run
 from opboard_web import formats, links
-from opboard_web.filter import DIFFERS, Filter
+from opboard_web.filter import DIFFERS, Filter, filter_text
 
 KEYS = ("op", "dtype", "case", "status", "backend", "hardware", DIFFERS)
 STALE_AFTER = timedelta(days=7)
@@ -55,8 +55,12 @@ def allowed_standings(filter: Filter) -> Mask:
 
 
 class Latest:
-    def __init__(self, connection: Connection, project: Project, branch: str | None, filter: Filter) -> None:
+    def __init__(
+        self, connection: Connection, project: Project, branch: str | None, filter: Filter, *, ages: bool = True
+    ) -> None:
+        """A report does not age, so nothing in it is stale."""
         self.connection, self.project, self.filter = connection, project, filter
+        self.is_stale = is_stale if ages else lambda run: False
         self.asked_branch = branch
         self.branch = shown_branch(connection, project, branch)
         self.every_column = columns(connection, project.id, self.branch)
@@ -76,7 +80,7 @@ class Latest:
             (c.backend, c.hardware): {
                 "backend": c.backend,
                 "hardware": c.hardware,
-                "place": c.backend if uses[c.backend] == 1 else f"{c.backend} on {c.hardware}",
+                "place": c.backend if uses[c.backend] == 1 else f"{c.backend} ({c.hardware})",
                 "slot": slot,
             }
             for slot, c in enumerate(self.every_column)
@@ -88,7 +92,7 @@ class Latest:
     def only(self, of: Column | Run, dtype: str | None = None) -> str:
         """The filter that picks a column."""
         is_unique = self.place(of)["place"] == of.backend
-        return links.only(dtype=dtype, backend=of.backend, hardware=None if is_unique else of.hardware)
+        return filter_text(dtype=dtype, backend=of.backend, hardware=None if is_unique else of.hardware)
 
     def chosen(self, cells: Mask) -> list[Mask]:
         """For each column, which of its cases in these cells pass the filter."""

@@ -12,8 +12,10 @@ from opboard_server.matrix.latest import WORST_FIRST
 from opboard_server.results.trends import Step, trends
 from opboard_server.runs.store import latest_runs
 from opboard_web import figures, formats, links, series
+from opboard_web.filter import Filter, filter_text
 from opboard_web.routes.grid import Grid
 from opboard_web.routes.latest import KEYS, Latest
+from opboard_web.routes.regressions import marks
 from opboard_web.routes.visit import Visit
 
 router = APIRouter()
@@ -41,8 +43,10 @@ def operator(visit: Visit, project: Segment, op: Name, error: Measure | None = N
         places = {(column.backend, column.hardware) for column in latest.columns}
         window = latest_runs(connection, runs, project_id=latest.project.id, branch=latest.branch)
         window = [run for run in window if (run.backend, run.hardware) in places]
+        regressed = marks(connection, latest.project, latest.branch, ids)
         lines = [
-            [_step(latest, op, step, measure) for step in line] for line in trends(connection, window, ids, measure)
+            [{**_step(latest, op, step, measure), "regressions": regressed[step.run.id]} for step in line]
+            for line in trends(connection, window, ids, measure)
         ]
 
         slots = {point["slot"] for point in points}
@@ -53,7 +57,7 @@ def operator(visit: Visit, project: Segment, op: Name, error: Measure | None = N
             {"results": lambda: results, "agreement": lambda: _pairs(latest, agreement)},
             **latest.context(),
             op=op,
-            grid=Grid(Latest(connection, latest.project, visit.branch, type(filter)()), of_op),
+            grid=Grid(Latest(connection, latest.project, visit.branch, Filter()), of_op),
             points=points,
             places=shown,
             measure=measure,
@@ -83,10 +87,8 @@ def _step(latest: Latest, op: str, step: Step, measure: str) -> dict[str, Any]:
         "revision": run.revision,
         "committed_at": run.committed_at,
         "started_at": run.started_at,
-        "status": "fail" if step.error > 1 and measure == "budget_used" else "pass",
         "label": f"{formats.revision(run.revision)}: {step.cases - step.not_passing} of {step.cases} pass",
-        "link": links.run(run.id, q=links.only(op=op)),
-        "regressions": set(),
+        "link": links.run(run.id, q=filter_text(op=op)),
         measure: None if math.isnan(step.error) else step.error,
         "time_ns": None if math.isnan(step.time_ns) else step.time_ns,
     }

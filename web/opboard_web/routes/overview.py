@@ -9,9 +9,10 @@ from fastapi import APIRouter, Response
 from opboard.models import FAILURES, Segment
 from opboard_server.errors import NotFound
 from opboard_server.matrix.latest import STANDINGS, Column
+from opboard_server.regressions.store import Where, count_causes, list_causes
 from opboard_server.runs.store import Run, complete_runs
 from opboard_web.routes.grid import Colour, Grid, Order
-from opboard_web.routes.latest import KEYS, Latest, is_stale
+from opboard_web.routes.latest import KEYS, Latest
 from opboard_web.routes.visit import Visit, page
 
 router = APIRouter()
@@ -37,6 +38,7 @@ def overview(
         base = next(named, next(iter(latest.every_column), None))
         grid = Grid(latest, latest.cells, colour, base, sort)
         backends = summaries(latest)
+        unresolved = Where(found.id, latest.branch)
         return visit.answer(
             "overview.html",
             {"matrix": grid.items, "backends": lambda: map(_for_download, backends)},
@@ -44,6 +46,8 @@ def overview(
             backends=backends,
             places=[place["place"] for place in latest.places.values()],
             against=base and latest.place(base)["place"],
+            causes=list_causes(connection, unresolved, max(len(backends) * 2 // 3 + 1, 2)),
+            open_causes=count_causes(connection, unresolved),
             colour=colour,
             sort=sort,
             grid=grid,
@@ -65,7 +69,7 @@ def summaries(latest: Latest) -> list[dict[str, Any]]:
     return [
         {
             **latest.place(column),
-            **_state(column, history),
+            **_state(latest, column, history),
             "filter": latest.only(column),
             "operators": len(ops(own.numbers[own.counts[:, _JUDGED].any(axis=1)])),
             "known_operators": known,
@@ -74,7 +78,7 @@ def summaries(latest: Latest) -> list[dict[str, Any]]:
     ]
 
 
-def _state(column: Column, history: dict[int, list[Run]]) -> dict[str, Any]:
+def _state(latest: Latest, column: Column, history: dict[int, list[Run]]) -> dict[str, Any]:
     sources, counts = column.sources, column.counts
     widest = max(sources, key=lambda run: (run.stream_id in history, sum(run.counts.values())))
     return {
@@ -83,7 +87,7 @@ def _state(column: Column, history: dict[int, list[Run]]) -> dict[str, Any]:
         "failing": sum(counts[status] for status in FAILURES),
         "trend": [run.counts["pass"] / max(sum(run.counts.values()), 1) for run in history.get(widest.stream_id, ())],
         "run": sources[-1].public(),
-        "stale": [run.public() for run in {run.suite: run for run in sources if is_stale(run)}.values()],
+        "stale": [run.public() for run in {run.suite: run for run in sources if latest.is_stale(run)}.values()],
     }
 
 

@@ -7,9 +7,12 @@ import numpy as np
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection
 
-from opboard.models import FAILURES, Result, Segment
+from opboard.models import Result, Segment
+from opboard_server.gate.service import gate
 from opboard_server.matrix.latest import PASS, STANDINGS, WORST_FIRST
 from opboard_server.projects.catalog import catalog
+from opboard_server.projects.store import get_project, main_branch
+from opboard_server.regressions.store import Where, list_causes
 from opboard_server.results.store import read_results, read_snapshot
 from opboard_server.runs.store import Run, list_runs, run_before
 from opboard_web import failures
@@ -46,6 +49,9 @@ def run_page(visit: Visit, id: Segment) -> Response:
         shown, grouped = visit.rows or _ROWS, min(not_passing, _MOST_GROUPED)
         results: list[Result] = read_results(connection, run, ids[: max(shown, grouped)])
         previous = run_before(connection, run)
+        on_branch = run.state == "finished" and run.branch != main_branch(
+            connection, get_project(connection, run.project)
+        )
         return visit.answer(
             "run.html",
             {
@@ -55,7 +61,8 @@ def run_page(visit: Visit, id: Segment) -> Response:
             project=run.project,
             run=run.public(),
             previous=previous and previous.id,
-            failing=sum(run.counts[status] for status in FAILURES),
+            gate=gate(connection, run) if on_branch else None,
+            causes=list_causes(connection, Where(run.project_id, run.branch, (), run=run.id), _ROWS),
             groups=failures.by_cause(results[:grouped], WORST_FIRST),
             ungrouped=not_passing - grouped,
             results=results[:shown],

@@ -1,7 +1,7 @@
 """Who has access, and how is this project set up?"""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
@@ -11,6 +11,9 @@ from opboard_server.access import tokens
 from opboard_server.access.guards import Admin
 from opboard_server.http import Form, Store
 from opboard_server.projects.store import choose_main_branch, list_projects
+from opboard_server.regressions.endpoints import PathId
+from opboard_server.webhooks import messages
+from opboard_server.webhooks import store as webhooks
 from opboard_web import links
 from opboard_web.filter import Filter
 from opboard_web.routes.latest import Latest
@@ -51,19 +54,46 @@ def revoke_token(caller: Admin, database: Store, id: int) -> Response:
     return go_to("/settings")
 
 
-@router.get("/p/{project}/settings")
-def project_settings(visit: Visit, project: Segment) -> Response:
+def _project_page(visit: Visit, project: str, secret: str | None = None) -> Response:
     with visit.database.read() as connection:
         latest = Latest(connection, visit.caller.project(connection, project), None, Filter())
-        places = list(latest.places.values())
+        hooks = webhooks.list_webhooks(connection, project) if visit.caller.has_role("admin") else []
         return visit.answer(
             "settings.html",
-            {"backends": lambda: places},
-            **{**latest.context(), "live": False},
+            {"webhooks": lambda: hooks},
+            **latest.context(),
             chosen_branch=latest.project.chosen_main_branch,
-            places=places,
+            places=list(latest.places.values()),
             is_public=visit.request.app.state.public,
+            webhooks=hooks,
+            secret=secret,
         )
+
+
+@router.get("/p/{project}/settings")
+def project_page(visit: Visit, project: Segment) -> Response:
+    return _project_page(visit, project)
+
+
+@router.post("/p/{project}/settings")
+def create_webhook(caller: Admin, visit: Visit, project: Segment, fields: Form) -> Response:
+    settings = checked(
+        webhooks.SETTINGS, {"project": project, "url": fields.get("url"), "format": fields.get("format")}
+    )
+    with visit.database.write() as connection:
+        caller.project(connection, project)
+        created = webhooks.create_webhook(connection, settings, caller.name, str(visit.request.base_url))
+    return _project_page(visit, project, created["secret"])
+
+
+@router.post("/p/{project}/settings/webhooks/{id}/{action}")
+def change_webhook(
+    caller: Admin, database: Store, project: Segment, id: PathId, action: Literal["ping", "delete"]
+) -> Response:
+    with database.write() as connection:
+        caller.check_project(webhooks.get_webhook(connection, id)["project"])
+        (messages.ping if action == "ping" else webhooks.delete_webhook)(connection, id)
+    return go_to(links.project(project, "settings"))
 
 
 @router.post("/p/{project}/settings/branch")

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from opboard_server.access import tokens
 from opboard_server.access.guards import Anyone, Reader, check_csrf, session_cookie
 from opboard_server.http import Form, Store
-from opboard_web.routes.visit import go_to, page
+from opboard_web.routes.visit import go_to, own_page, page
 
 router = APIRouter()
 
@@ -23,14 +23,10 @@ def _set_cookie(request: Request, response: Response, name: str, value: str) -> 
     return response
 
 
-def _own_page(address: str) -> str:
-    return address if re.fullmatch(r"/(?!/)[!-\[\]-~]*", address) else "/"
-
-
 def form(request: Request, next: str, status: int = 200, problem: str | None = None) -> Response:
     held = request.cookies.get(_FORM_COOKIE, "")
     csrf = held if re.fullmatch(r"[0-9a-f]{32}", held) else secrets.token_hex(16)
-    response = page(request, "sign_in.html", status, next=_own_page(next), csrf=csrf, problem=problem)
+    response = page(request, "sign_in.html", status, next=own_page(next), csrf=csrf, problem=problem)
     return _set_cookie(request, response, _FORM_COOKIE, csrf)
 
 
@@ -42,9 +38,9 @@ def sign_in_page(request: Request, caller: Anyone, database: Store, next: str = 
         token = tokens.spend_ticket(connection, link, "link")
         session = token and tokens.issue_ticket(connection, token, "session")
     if session:
-        return _set_cookie(request, go_to(_own_page(next)), session_cookie(request), session)
+        return _set_cookie(request, go_to(own_page(next)), session_cookie(request), session)
     return (
-        go_to(_own_page(next))
+        go_to(own_page(next))
         if caller.token
         else form(request, next, 401, "That link was used already, or is too old.")
     )
@@ -57,7 +53,7 @@ async def _own_form(request: Request, fields: Form) -> dict[str, str]:
 
 @router.post("/login")
 def sign_in(request: Request, database: Store, fields: Annotated[dict[str, str], Depends(_own_form)]) -> Response:
-    next = _own_page(fields.get("next", "/"))
+    next = own_page(fields.get("next", "/"))
     with database.write() as connection:
         token = tokens.find_token(connection, fields.get("token", ""))
         session = token and tokens.issue_ticket(connection, token, "session")

@@ -1,5 +1,6 @@
 """What every page takes from its request, and how it answers."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -44,6 +45,11 @@ def page(request: Request, template: str, status: int = 200, /, **context: Any) 
 
 def go_to(address: str) -> RedirectResponse:
     return RedirectResponse(address, HTTPStatus.SEE_OTHER)
+
+
+def own_page(address: str) -> str:
+    """`address`, unless it leads to another site."""
+    return address if re.fullmatch(r"/(?!/)[!-\[\]-~]*", address) else "/"
 
 
 def checked(adapter: TypeAdapter[T], fields: Any) -> T:
