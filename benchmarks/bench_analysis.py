@@ -24,6 +24,10 @@ from opboard_server.runs.store import get_run, update_run
 RUNS = 150
 
 
+def clocks():
+    return np.array([time.perf_counter(), time.thread_time()])
+
+
 class Story:
     """Runs on a machine with 2% noise, whose drift two cases in three follow."""
 
@@ -53,22 +57,24 @@ class Story:
                 case_ids(connection, run.project_id, self.keys)
             _write_snapshot(connection, run, 0, snapshot)
             update_run(connection, run, batches=1)
-        started = time.perf_counter()
+        started = clocks()
         with self.database.write() as connection:
             analyse(connection, run)
             update_run(connection, run, state="finished")
             self.runs.append(get_run(connection, run.id))
-        return time.perf_counter() - started
+        return clocks() - started
 
     def timed(self, call, *runs):
-        started = time.perf_counter()
+        started = clocks()
         with self.database.read() as connection:
             call(connection, *runs)
-        return time.perf_counter() - started
+        return clocks() - started
 
 
 def show(what, seconds):
-    print(f"  {what:<58}{seconds * 1000:>7.0f} ms", flush=True)
+    """One measurement, or the median of several."""
+    wall, cpu = np.median(np.atleast_2d(seconds), axis=0) * 1000
+    print(f"  {what:<46}{wall:>7.0f} ms{cpu:>7.0f} ms of this thread's CPU", flush=True)
 
 
 def main():
@@ -82,10 +88,10 @@ def main():
         print(f"A run of {arguments.cases:,} cases on {database.url.get_backend_name()}")
         seconds = [story.add() for _ in range(RUNS)]
         for runs in (50, RUNS):
-            show(f"analysis, after {runs} runs (median of 9)", np.median(seconds[runs - 9 : runs]))
-        show("gate", min(story.timed(gate, story.runs[-1]) for _ in range(3)))
-        show("comparison", min(story.timed(compare_runs, *story.runs[-2:]) for _ in range(3)))
-        show("analysis, after the machine slowed by 25% (median of 9)", np.median([story.add(1.25) for _ in range(9)]))
+            show(f"analysis, after {runs} runs", seconds[runs - 9 : runs])
+        show("gate", [story.timed(gate, story.runs[-1]) for _ in range(5)])
+        show("comparison", [story.timed(compare_runs, *story.runs[-2:]) for _ in range(5)])
+        show("analysis, after the machine slowed by 25%", [story.add(1.25) for _ in range(9)])
         for _ in range(40):
             story.add(1.25)
         show("analysis, as 1,000 cases break", story.add(1.25, failing=1000))

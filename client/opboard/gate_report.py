@@ -124,7 +124,7 @@ def difference(finding: Finding) -> str:
     if finding["kind"] in ("status", "missing"):
         return f"{before or 'new'} → {after or 'missing'}"
     old, new = float(before or 0), float(after or 0)
-    ratio = f" ({new / old:.3g}×)" if old and new else ""
+    ratio = f" ({float(f'{new / old:.3g}'):,g}×)" if old and new else ""
     if finding["kind"] == "time":
         return f"{_duration(old)} → {_duration(new)}{ratio}"
     return f"{finding['measure']} {f'{old:.3g}' if old else 'exact'} → {f'{new:.3g}' if new else 'exact'}{ratio}"

@@ -105,6 +105,14 @@ def test_undoing_a_fresh_speedup_blocks_once_it_has_held(since):
     assert blocking(*story, story[0]) == ([("time", "op0")] if since >= 4 else [])
 
 
+@pytest.mark.parametrize("operators", [700, 1])
+def test_fifty_thousand_cases_on_a_machine_that_slowed(operators):
+    base = [result(f"op{at % operators}", case=str(at), times_ns=[1000]) for at in range(50_000)] + timed([1] * 2)[1:]
+    head = [{**one, "times_ns": [1.3 * one["times_ns"][0]]} for one in base]
+    assert blocking(base, head) == []
+    assert blocking(base, [{**head[0], "times_ns": [2600]}, *head[1:]]) == [("time", "op0")]
+
+
 def test_one_operator_alone_is_not_the_whole_run():
     base, head = ([result("mm", case=case, times_ns=[time]) for case in "abc"] for time in (1000, 2000))
     assert blocking(base, (head, {"selection": {"op": ["mm"]}})) == [("time", "mm")] * 3

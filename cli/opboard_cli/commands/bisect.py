@@ -54,7 +54,7 @@ def bisect(
     arguments += ["--", *(sources or _sources(environment.get("source")))]
     typer.echo(f"{case_name(found)} on {found['backend']}: {difference(found)}")
     probe = Probe(found["kind"], found["measure"], arguments, str(Path.cwd()), build)
-    typer.echo(f"first bad commit: {search(probe, good, bad or found['revision'], _least_ratio(found))}")
+    typer.echo(f"\nfirst bad commit: {search(probe, good, bad or found['revision'], _least_ratio(found))}")
 
 
 def _sources(recorded: Any) -> list[str]:

@@ -9,6 +9,7 @@ from opboard.timing.robust import Flags, Indices, Logs, count, median, only, qua
 MOST_DRIFT = log(1.5)  # machines drift by up to 1.4; a doubling on one that sped up by a quarter is 1.6
 BEYOND_DRIFT = log(1.8)
 _SHARED = log(1.3)  # what three operators in four must show for a move to be the whole run's
+_SAMPLE = 2048
 _POOL = 128
 _PEERS = 9
 _BLOCK = 4096
@@ -24,11 +25,13 @@ class Machine:
         """`moves` are times relative to each case's own usual one. Peers are chosen on the first `known_runs`."""
         runs = count(moves)
         usable = np.flatnonzero((2 * runs > runs.max(initial=0)) & ~np.isnan(moves[:, -1]))
+        usable = np.random.default_rng(0).permutation(usable)[:_SAMPLE]
         several_ops = len(usable) and (ops[usable] != ops[usable[0]]).any()
         self._moves = moves
         self._known_runs = known_runs
         self._families = ops if several_ops else np.arange(len(ops))
-        self._pool = usable[_spread_over(self._families[usable])]
+        # Each family gives a case in turn.
+        self._pool = usable[np.argsort(_rank_in_group(self._families[usable]), kind="stable")[:_POOL]]
         families, member_of = np.unique(self._families[self._pool], return_inverse=True)
         members = np.full((len(families), moves.shape[1], np.bincount(member_of).max(initial=0)), np.nan, np.float32)
         members[member_of, :, _rank_in_group(member_of)] = moves[self._pool]
@@ -126,9 +129,3 @@ def _rank_in_group(groups: Indices) -> Indices:
     rank = np.empty(len(groups), np.intp)
     rank[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return rank
-
-
-def _spread_over(families: Indices) -> Indices:
-    """A fixed sample that takes from each family in turn."""
-    shuffled = np.random.default_rng(0).permutation(len(families))[: 16 * _POOL]
-    return shuffled[np.argsort(_rank_in_group(families[shuffled]), kind="stable")[:_POOL]]

@@ -11,7 +11,7 @@ Indices = NDArray[np.integer[Any]]
 
 
 def count(values: Logs) -> Indices:
-    present: Indices = values.shape[-1] - np.einsum("...i->...", np.isnan(values), dtype=np.int16)
+    present: Indices = values.shape[-1] - np.einsum("...i->...", np.isnan(values), dtype=np.int32)
     return present
 
 

@@ -30,5 +30,9 @@ def default_base(connection: Connection, head: Run, main_branch: str) -> Run | N
             return found[-1]
     found = latest(runs.c.committed_at <= (moment or head.committed_at))
     # Trying a revision again must not turn its failures into known ones.
-    others = [run for run in found if (run.revision, run.environment) != (head.revision, head.environment)]
+    others = [run for run in found if _attempt(run) != _attempt(head)]
     return next(reversed(others or found), None)
+
+
+def _attempt(run: Run) -> tuple[object, ...]:
+    return run.branch, run.revision, run.environment
