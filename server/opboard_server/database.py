@@ -15,6 +15,9 @@ from opboard.errors import BadInput
 from opboard.models import dumps
 from opboard_server.errors import DiskFull, Unavailable
 
+# The pages pass a `Connection` on, and import it from here.
+__all__ = ["Connection", "Database", "insert_if_absent", "lock"]
+
 _WAIT_S = 45  # for a lock or a connection: less than a client waits for its answer
 _MIGRATIONS_LOCK = "migrations"
 _SQLITE_PRAGMAS = (

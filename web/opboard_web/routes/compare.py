@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 from fastapi import APIRouter, Response
-from sqlalchemy import Connection
 
 from opboard.analysis.changes import as_finding
 from opboard.analysis.compare import Comparison
 from opboard.gate_report import KINDS
 from opboard.models import Name, Segment
+from opboard_server.database import Connection
 from opboard_server.errors import Invalid
 from opboard_server.gate.service import compare_runs
 from opboard_server.projects.catalog import catalog

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection
 
+from opboard_server.database import Connection
 from opboard_server.matrix.details import latest_points
 from opboard_server.matrix.latest import STANDINGS, Column, columns
 from opboard_server.projects.catalog import Catalog, catalog

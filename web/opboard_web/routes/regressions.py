@@ -10,12 +10,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, TypeAdapter
-from sqlalchemy import Connection
 
 from opboard.gate_report import KINDS
 from opboard.models import Segment
 from opboard_server.access.guards import Writer
-from opboard_server.database import lock
+from opboard_server.database import Connection, lock
 from opboard_server.errors import NotFound
 from opboard_server.http import Form, Store
 from opboard_server.projects.catalog import catalog

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from fastapi import APIRouter, Response
-from sqlalchemy import Connection
 
 from opboard.models import Result, Segment
+from opboard_server.database import Connection
 from opboard_server.gate.service import gate
 from opboard_server.matrix.latest import PASS, STANDINGS, WORST_FIRST
 from opboard_server.projects.catalog import catalog
