@@ -49,6 +49,7 @@ projects = Table(
     Column("id", Integer, primary_key=True),
     Column("name", Text, nullable=False, unique=True),
     Column("main_branch", Text),  # null: `main` or `master`, whichever has the later run
+    Column("retention_days", Integer),  # null: runs are kept for good
     Column("created_at", Moment, nullable=False),
     sqlite_autoincrement=True,  # caches rely on ids never being used twice
 )
@@ -233,5 +234,64 @@ deliveries = Table(
     Column("due_at", Moment, index=True),  # null: delivered, or given up
     Column("delivered_at", Moment),
     Column("error", Text),
+    sqlite_autoincrement=True,
+)
+
+# One process on one device. Its id is new at each start.
+agents = Table(
+    "agents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False, index=True),  # a name, as for tokens
+    Column("info", JSON, nullable=False),
+    Column("seen_at", Moment, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text, nullable=False, index=True),
+    Column("request", JSON, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("created_by", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("ended_at", Moment),
+    sqlite_autoincrement=True,
+)
+
+# One shard of one of a job's runs: see `fleet/shares.py`.
+shares = Table(
+    "shares",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("job_id", ForeignKey(jobs.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("backend", Text, nullable=False),
+    Column("hardware", Text),
+    Column("run_id", Text),
+    Column("shard", Integer, nullable=False),
+    Column("shards", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("pin", JSON(none_as_null=True)),
+    Column("agent_id", Text),
+    Column("agent_name", Text),
+    Column("lease", Text),
+    Column("losses", Integer, nullable=False),
+    Column("failed_on", JSON, nullable=False),
+    Column("error", JSON(none_as_null=True)),  # a string, which may hold any character
+    Column("unmatched", Text),
+    Column("unmatched_since", Moment),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("cron", Text, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    Column("last_job_id", Integer),
     sqlite_autoincrement=True,
 )
