@@ -30,5 +30,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.complete: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[server,worker,postgres,dev]"
+	$(INSTALL) ".[server,worker,postgres,ray,dev]"
 	touch .venv/.product $@

@@ -12,8 +12,9 @@ from opboard_cli import commands
 _EXTRA_OF_PACKAGE = {
     **dict.fromkeys(("torch", "scipy", "expecttest"), "worker"),
     **dict.fromkeys(("fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "jinja2", "plotly"), "server"),
-    **dict.fromkeys(("fastapi_offline", "zstandard"), "server"),
+    **dict.fromkeys(("fastapi_offline", "zstandard", "cronsim", "prometheus_client"), "server"),
     "psycopg": "postgres",
+    "ray": "ray",
 }
 
 

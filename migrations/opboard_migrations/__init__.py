@@ -19,12 +19,15 @@ def config(connection: Connection | None = None) -> Config:
     return settings
 
 
+def current(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Migrate inside the caller's transaction, so that a failure leaves the database as it was."""
     settings = config(connection)
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current and current not in {
-        script.revision for script in ScriptDirectory.from_config(settings).walk_revisions()
-    }:
-        raise UnknownSchema(f"its schema {current!r} is from a later opboard, or from another program")
+    known = {script.revision for script in ScriptDirectory.from_config(settings).walk_revisions()}
+    for named in (current(connection), revision):
+        if named not in (None, "head", *known):
+            raise UnknownSchema(f"its schema {named!r} is from a later opboard, or from another program")
     command.upgrade(settings, revision)

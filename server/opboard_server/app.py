@@ -16,12 +16,20 @@ from typing_extensions import TypedDict
 from opboard_server.access import endpoints as access
 from opboard_server.database import Database
 from opboard_server.errors import Problem
+from opboard_server.fleet import endpoints as fleet
+from opboard_server.fleet.upkeep import Upkeep
 from opboard_server.gate import endpoints as gate
 from opboard_server.http import Json, Store
 from opboard_server.matrix import endpoints as matrix
+from opboard_server.monitoring import endpoints as monitoring
+from opboard_server.monitoring.metrics import Metrics
+from opboard_server.monitoring.observer import Observer
+from opboard_server.periodic import Periodic
 from opboard_server.projects import endpoints as projects
 from opboard_server.regressions import endpoints as regressions
 from opboard_server.results import endpoints as results
+from opboard_server.retention import endpoints as retention
+from opboard_server.retention.policy import apply_retention
 from opboard_server.runs import endpoints as runs
 from opboard_server.runs.finisher import Finisher
 from opboard_server.runs.lifecycle import ABANDONED_AFTER
@@ -36,6 +44,8 @@ _ROUTERS = (
     gate.router,
     regressions.router,
     webhooks.router,
+    fleet.router,
+    retention.router,
     projects.router,
     access.router,
 )
@@ -49,16 +59,17 @@ class Error(TypedDict):
 
 def create_api(database: Database, *, public: bool = False, abandon_after: timedelta = ABANDONED_AFTER) -> FastAPI:
     finisher = Finisher(database, abandon_after)
-    courier = Courier(database)
+    upkeep = Periodic("job upkeep", 1, Upkeep(database))
+    workers = (finisher, Courier(database), upkeep, Periodic("retention", 600, lambda: apply_retention(database)))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.uploads = CapacityLimiter(_UPLOADS_AT_ONCE)
-        finisher.start()
-        courier.start()
+        for worker in workers:
+            worker.start()
         yield
-        finisher.stop()
-        courier.stop()
+        for worker in workers:
+            worker.stop()
 
     app = FastAPIOffline(
         title="opboard",
@@ -72,6 +83,9 @@ def create_api(database: Database, *, public: bool = False, abandon_after: timed
     for router in _ROUTERS:
         app.include_router(router, prefix=API, responses={"4XX": {"model": Error}, "5XX": {"model": Error}})
     app.add_api_route("/healthz", healthz, tags=["server"])
+    app.state.metrics = Metrics(database)
+    app.include_router(monitoring.router)
+    app.add_middleware(Observer, metrics=app.state.metrics)
     for kind in HANDLED:
         app.add_exception_handler(kind, error_answer)
     return app

@@ -19,7 +19,7 @@ from opboard_server.errors import DiskFull, Unavailable
 __all__ = ["Connection", "Database", "insert_if_absent", "lock"]
 
 _WAIT_S = 45  # for a lock or a connection: less than a client waits for its answer
-_MIGRATIONS_LOCK = "migrations"
+MIGRATIONS_LOCK = "migrations"
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",  # a commit survives a power cut
@@ -32,21 +32,26 @@ _SQLITE_PRAGMAS = (
 class Database:
     """Opens the database at `url`, creating or migrating it as needed."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, migrate: bool = True) -> None:
         self.url = _parse(url)
         self._is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self._is_sqlite else _postgres_engine(self.url)
         # SQLite has one writer. Queueing here is fair, which its own polling is not.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self._is_sqlite else nullcontext()
+        if not migrate:
+            return
         try:
             with self.write() as connection:
-                lock(connection, _MIGRATIONS_LOCK)
+                lock(connection, MIGRATIONS_LOCK)
                 opboard_migrations.upgrade(connection)
         except (Unavailable, exc.DBAPIError, opboard_migrations.UnknownSchema) as error:
             self.close()
             cause = error.__cause__ if isinstance(error, Unavailable) else error
             reason = " ".join(str(getattr(cause, "orig", cause)).split())
-            raise BadInput(f"cannot open the database {self.url.set(query={})}: {reason}") from None
+            raise BadInput(f"cannot open the database {self}: {reason}") from None
+
+    def __str__(self) -> str:
+        return str(self.url.set(query={}))  # without any password
 
     def close(self) -> None:
         self.engine.dispose()

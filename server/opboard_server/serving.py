@@ -29,8 +29,8 @@ class Server:
         shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
         self.url = f"http://{shown}:{self._socket.getsockname()[1]}"
         self.database: Database = app.state.database
-        # No access log: it would hold sign-in links.
-        config = uvicorn.Config(app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=10)
+        # Its own access log would hold sign-in links.
+        config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=10)
         self._uvicorn = uvicorn.Server(config)
 
     def run(self) -> None:

@@ -33,7 +33,7 @@ def create_app(database_url: str, *, public: bool = False, abandon_after: timede
 
 
 async def _error(request: Request, error: Exception) -> Response:
-    if request.url.path.startswith(("/api/", "/healthz")) or "format" in request.query_params:
+    if request.url.path.startswith(("/api/", "/healthz", "/metrics")) or "format" in request.query_params:
         return await error_answer(request, error)
     status, detail = describe(error)
     if status == 401:

@@ -1,7 +1,7 @@
 import os
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,11 +20,14 @@ def serve(
     abandon_after: Annotated[
         float, option("--abandon-after", "Give up on a silent run after this long.", metavar="HOURS", min=0, max=1e5)
     ] = 6,
+    log_level: Annotated[Literal["info", "warning"], option("--log-level", "info logs every request.")] = "warning",
 ) -> None:
     """Serve the API and the dashboard. OPBOARD_ADMIN_TOKEN gives the server its first admin token."""
+    from opboard_server.monitoring.logs import log_as_json
     from opboard_server.serving import Server
     from opboard_web.app import create_app
 
+    log_as_json(log_level)
     server = Server(create_app(database, public=public, abandon_after=timedelta(hours=abandon_after)), host, port)
     welcome = server.welcome(os.environ.get("OPBOARD_ADMIN_TOKEN", "").strip() or None)
     print(f"opboard is at {server.url}", *welcome, sep="\n", flush=True)

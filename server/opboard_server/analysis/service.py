@@ -38,6 +38,9 @@ def analyse(connection: Connection, run: Run) -> list[int]:
         later_keys = series.keys_after(run)
         ended_later = changes.c.stream_id.in_(series.stream_ids) & changes.c.closed_key.in_(later_keys)
         wanted += [changes.c.found_key.in_(later_keys), ended_later]
+    if run.timed is not None:  # analysed before, when a run that is now deleted came first
+        wanted += [changes.c.stream_id.in_(series.stream_ids) & (changes.c.closed_key == run.key)]
+        wanted += [changes.c.found_key == run.key]
     place = {one.key: index for index, one in enumerate([*earlier, run, *later])}
     stored = sorted(records.read(connection, *wanted), key=lambda record: place.get(record.found_key, -1))
 
@@ -67,7 +70,7 @@ def _replay(
 ) -> _Replay:
     """Analyse `head` and the runs after it, until it makes no more difference to them."""
     cases = cases_of(connection, project_id)
-    ahead = {run.key for run in later}
+    ahead = {head.key, *(run.key for run in later)}
     kept = [record for record in stored if record.found_key not in ahead]
     for record in kept:
         if record.closed_key in ahead:

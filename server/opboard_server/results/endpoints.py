@@ -34,7 +34,9 @@ router = APIRouter(tags=["results"])
 async def post_results(caller: Writer, database: Store, id: Segment, request: Request) -> Json:
     """Store results, gzipped or not: all or nothing, and on disk by the answer. A case's first result stands."""
     body = await read_body(request, MAX_BODY_BYTES)
-    return Json(await to_thread.run_sync(_ingest, caller, database, id, body, limiter=request.app.state.uploads))
+    receipt = await to_thread.run_sync(_ingest, caller, database, id, body, limiter=request.app.state.uploads)
+    request.app.state.metrics.results.inc(receipt["stored"])
+    return Json(receipt)
 
 
 def _ingest(caller: Caller, database: Database, run_id: str, body: Body) -> Receipt:

@@ -1,0 +1,1 @@
+"""Agents, the jobs that they share, and schedules."""

@@ -1,0 +1,1 @@
+"""Deleting runs: in bulk, and by age."""
