@@ -5,6 +5,10 @@ import sys
 
 import pytest
 
+from opboard_worker.backends.registry import open_backend
+from opboard_worker.cases.catalogue import Catalogue
+from opboard_worker.repro.reproduce import reproduce
+from opboard_worker.verdict.judge import judge
 from tests.support.commands import opboard
 from tests.support.running import write_cases
 
@@ -42,23 +46,28 @@ def repro(tmp_path, name, *options):
     return opboard("repro", write_cases(tmp_path, CASES), "--case", name, *options, cwd=tmp_path)
 
 
+@pytest.fixture(scope="module")
+def catalogue(tmp_path_factory):
+    return Catalogue([str(write_cases(tmp_path_factory.mktemp("cases"), CASES))])
+
+
 @pytest.mark.parametrize(
-    ("name", "options", "ending"),
+    ("name", "backend", "ending"),
     [
-        ("value", (), "AssertionError: expected"),
-        ("reduction", (), "AssertionError: expected"),
-        ("mutation", (), "AssertionError: expected"),
-        ("gradient", (), "AssertionError: expected"),
-        ("alias", (), "AssertionError: the inputs that share its memory: expected [], got [0]"),
-        ("dtype", (), "AssertionError: dtype: expected torch.bfloat16, got torch.float32"),
-        ("raises", (), "RuntimeError: view size is not compatible"),
-        ("compiled", ("--backend", "inductor:cpu"), "AssertionError: expected -0.0, got 0.0"),
+        ("value", "eager:cpu", "AssertionError: expected"),
+        ("reduction", "eager:cpu", "AssertionError: expected"),
+        ("mutation", "eager:cpu", "AssertionError: expected"),
+        ("gradient", "eager:cpu", "AssertionError: expected"),
+        ("alias", "eager:cpu", "AssertionError: the inputs that share its memory: expected [], got [0]"),
+        ("dtype", "eager:cpu", "AssertionError: dtype: expected torch.bfloat16, got torch.float32"),
+        ("raises", "eager:cpu", "RuntimeError: view size is not compatible"),
+        ("compiled", "inductor:cpu", "AssertionError: expected -0.0, got 0.0"),
     ],
 )
-def test_the_script_is_small_stands_alone_and_shows_the_fault(tmp_path, name, options, ending):
-    done = repro(tmp_path, name, *options, "--output", "fault.py")
-    assert done.returncode == 0, done.stderr
-    script = (tmp_path / "fault.py").read_text()
+def test_the_script_is_small_stands_alone_and_shows_the_fault(tmp_path, catalogue, name, backend, ending):
+    case, engine = catalogue[catalogue.keys({"case": [name]})[0]], open_backend(backend)
+    script = reproduce(case, engine, judge(case, engine).result, timeout=300)
+    (tmp_path / "fault.py").write_text(script)
     imports = [node for node in ast.walk(ast.parse(script)) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert {getattr(node, "module", None) or node.names[0].name for node in imports} <= {"torch", "math"}
     assert len(script) < 1200, script
@@ -67,7 +76,8 @@ def test_the_script_is_small_stands_alone_and_shows_the_fault(tmp_path, name, op
 
 
 def test_the_script_passes_once_the_fault_is_mended(tmp_path):
-    script = repro(tmp_path, "value").stdout
+    assert repro(tmp_path, "value", "--output", "fault.py").returncode == 0
+    script = (tmp_path / "fault.py").read_text()
     assert "x0.exp()" in script
     exec(script.replace("x0.exp()", "x0.double().exp()"), {})
 

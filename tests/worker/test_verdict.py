@@ -207,6 +207,16 @@ def test_eigenvectors_are_judged_by_their_definition():
     assert (status(torch.neg), status(torch.t), status(lambda v: v.flip(1))) == ("pass", "fail", "fail")
 
 
+@pytest.mark.parametrize("op", ["svd", "linalg.svd", "mine"])
+@pytest.mark.parametrize("svd", [torch.svd, torch.linalg.svd])
+def test_singular_vectors_are_judged_under_any_name(op, svd):
+    def flipped(x):
+        left, values, right = svd(x)
+        return -left, values, -right
+
+    assert verdict(flipped, op, drawn((9, 5)), reference=svd)["status"] == "pass"
+
+
 class _Square(torch.autograd.Function):
     @staticmethod
     def forward(context, x, factor):
@@ -356,7 +366,6 @@ def test_an_answer_from_stale_storage_fails():
         ({"fn": lambda x: x.view(-1), "reference": torch.flatten}, "error", "on the transposed draw"),
         ({"fn": torch.neg, "reference": lambda x: 1 / 0}, "error", "its reference raised ZeroDivisionError"),
         ({"fn": torch.neg, "inputs": lambda make: make.nope}, "error", "drawing its inputs raised"),
-        ({"fn": torch.linalg.inv, "dtype": "float8_e5m2"}, "error", "RuntimeError"),
         ({"fn": torch.exp, "dtype": "float8_e5m2"}, "unsupported", "not implemented"),
     ],
 )

@@ -6,8 +6,10 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from torch._subclasses.fake_tensor import FakeTensorMode
+import torch
+from torch.overrides import TorchFunctionMode
 
 from opboard.errors import OpboardError
 from opboard.models import Result
@@ -18,6 +20,7 @@ from opboard_worker.inputs.draws import draw
 from opboard_worker.inputs.profiles import ORDINARY, PROFILES
 from opboard_worker.repro.script import write_script
 from opboard_worker.repro.shrinking import shrink
+from opboard_worker.trees import map_leaves
 from opboard_worker.verdict.judge import Verdict, judge
 
 
@@ -58,6 +61,12 @@ def _kind_of_fault(verdict: Verdict) -> tuple[str, str]:
     return verdict.result["status"], verdict.raised or ""
 
 
+class _ShapesOnly(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        args, kwargs = map_leaves(lambda x: x.to("meta") if isinstance(x, torch.Tensor) else x, (args, kwargs or {}))
+        return func(*args, **kwargs)
+
+
 def _of_deadly(case: Case, engine: Engine, result: Result, timeout: float) -> str | None:
     """It would kill this process too, so it is written down with tensors that compute nothing, and not shrunk."""
     for profile in (ORDINARY, *PROFILES):
@@ -66,9 +75,7 @@ def _of_deadly(case: Case, engine: Engine, result: Result, timeout: float) -> st
             drawn = draw(case, profile)
         if drawn:
             story = (result.get("message") or "").partition("\n")[0]
-            script = write_script(
-                case, engine.name, drawn.call, None, story, FakeTensorMode(allow_non_fake_inputs=True)
-            )
+            script = write_script(case, engine.name, drawn.call, None, story, _ShapesOnly())
             status, _ = _run(script, timeout)
             if status is None if result["status"] == "timeout" else status:
                 return script

@@ -13,7 +13,7 @@ from opboard_worker.inputs.call import Call
 from opboard_worker.repro.source import Inexpressible, Source
 from opboard_worker.tensors import is_inexact
 from opboard_worker.trees import leaves, named_leaves
-from opboard_worker.verdict.canonical import canonical_outputs
+from opboard_worker.verdict.canonical import canonical_outputs, factorisation_of
 from opboard_worker.verdict.findings import Finding
 from opboard_worker.verdict.observation import chosen_outputs, cotangent, gradient_name, input_name
 from opboard_worker.verdict.trace import Trace, tracing
@@ -51,7 +51,7 @@ def write_script(
     source.lines = []
     for position, (_, leaf) in enumerate(named_leaves(returned, "")):
         source.call_it(leaf, f"outputs[{position}]")
-    check = _Check(case, call, source, returned, inputs).lines(finding) if finding else []
+    check = _Check(case, source, returned, inputs).lines(finding) if finding else []
     code = "\n".join(
         [
             "def fn(" + parameters + "):",
@@ -89,8 +89,9 @@ def _refuse_foreign_code(call: Call, mode: AbstractContextManager[Any]) -> None:
 class _Check:
     """The lines that test the faulty value, and fail."""
 
-    def __init__(self, case: Case, call: Call, source: Source, returned: Any, inputs: list[str]) -> None:
-        self._case, self._call, self._source, self._inputs = case, call, source, inputs
+    def __init__(self, case: Case, source: Source, returned: Any, inputs: list[str]) -> None:
+        self._source, self._inputs = source, inputs
+        self._op = factorisation_of(returned) or case.key.op
         self._outputs = chosen_outputs(returned, case.outputs)
 
     def lines(self, finding: Finding) -> list[str]:
@@ -143,7 +144,7 @@ class _Check:
             if name == gradient_name(position):
                 return self._gradient(written)
         with source:
-            derived = canonical_outputs(self._case.key.op, self._outputs)
+            derived = canonical_outputs(self._op, self._outputs)
         if name not in derived:
             raise Inexpressible(f"a check of {name} that only opboard can make")
         return source.expression(derived[name])

@@ -68,7 +68,11 @@ class Source(TorchFunctionMode):
         # Before the call, which may write to a tensor that is seen here for the first time.
         for tensor in tensors_in((args, kwargs)):
             self.expression(tensor)
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except Exception:
+            self.lines.append(self._call(func, args, kwargs))
+            raise
         if tensors_in(result) or step_name(func) in ("setitem", "item"):
             name = f"t{self._steps}"
             self._steps += 1

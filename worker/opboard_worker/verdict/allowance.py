@@ -24,6 +24,8 @@ class Allowance:
         self._centre = to_array(expectation.unnudged.get(name, expectation.truth.values[name]))
         self.accuracy: AccuracyClass = "conditioned" if self._is_gradient else oracle.nature.accuracy
         formats = [stored, oracle.trace.coarsest, oracle.input_format if self._is_gradient else None]
+        if self.accuracy == "conditioned" and oracle.mixes_float64:
+            formats.append(FORMATS["float32"])  # work on the narrower operands alone is not promoted
         self._rule = rule_for(self.accuracy, max(filter(None, formats)), self._work())
 
     def for_floats(self, expected: Array, thorough: bool) -> Floats:
@@ -36,8 +38,9 @@ class Allowance:
                 if not self._answers_alone():
                     change = change + max(self._typical(change), self._residue() if thorough else 0.0)
                 allowed = allowed + rule.sensitivities * change
-            if self._is_gradient:
-                allowed = np.where(np.isfinite(expected), allowed, np.inf)  # there is no derivative there
+            # No derivative exists there, and complex functions have no agreed infinities.
+            if self._is_gradient or expected.dtype.kind == "c":
+                allowed = np.where(np.isfinite(expected), allowed, np.inf)
         # A float64 result has a truth that was rounded no better than itself.
         truth_errs = rule.format == _FLOAT64 and self.accuracy != "correctly_rounded"
         return np.asarray(allowed * (1 + truth_errs) + 4 * self._expectation.uncertainty.get(self._name, 0.0))
@@ -91,6 +94,8 @@ class Allowance:
         if not change.size:
             return 0.0
         nudge = self._rule.nudge
+        if self._oracle.nature.names & (operators.FACTORISATIONS | operators.TRANSFORMS):
+            magnitude = magnitude.max(keepdims=True)  # they mix every element with the largest
         # A window or a grid has no input to nudge, but is made of constants near 1.
         scale = _rms(magnitude) if self._oracle.nature.has_floats else max(_rms(magnitude), 1.0)
         output = next(iter(self._expectation.truth.outputs.values()))

@@ -64,6 +64,12 @@ _FORMS |= {op.removeprefix("linalg."): form for op, form in _FORMS.items() if op
 WITHOUT_GRADIENT = frozenset(op for op in _FORMS if "lu" not in op)
 
 
+def factorisation_of(returned: Any) -> str | None:
+    """The type of torch's own result names the operator better than a case does: there are two called `svd`."""
+    op = type(returned).__name__.replace("linalg_", "linalg.")
+    return op if type(returned).__module__ == "torch.return_types" and op in _FORMS else None
+
+
 def canonical_outputs(op: str, outputs: dict[str, Any]) -> dict[str, Any]:
     count, form = _FORMS.get(op, (None, None))
     tensors = [output.detach().cpu() for output in outputs.values() if isinstance(output, Tensor)] if form else []

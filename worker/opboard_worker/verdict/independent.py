@@ -1,5 +1,6 @@
 """Operators computed without torch, since its float64 kernels share faults with its narrower ones."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -59,12 +60,15 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 }
 
 SCIPY: dict[str, Callable[..., Any]] = {
-    **{name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "ndtr", "ndtri", "log_ndtr")},
+    **{name: getattr(special, name) for name in ("erfcx", "ndtr", "ndtri", "log_ndtr")},
     **{name: getattr(special, name) for name in ("i0e", "i1e", "digamma", "gammainc", "gammaincc")},
     **{f"bessel_{name}": getattr(special, name) for name in ("j0", "j1", "y0", "y1")},
     **{f"modified_bessel_{name}": getattr(special, name) for name in ("k0", "k1")},
     **dict.fromkeys(("i0", "modified_bessel_i0"), _unscaled(special.i0e)),
     **dict.fromkeys(("i1", "modified_bessel_i1"), _unscaled(special.i1e)),
+    # The C library's, as SciPy's erfc loses digits in its tail.
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "erfc": np.vectorize(math.erfc, otypes=[float]),
     "erfinv": lambda x: np.copysign(special.erfinv(x), x),
     "gelu": _gelu,
     "polygamma": _polygamma,

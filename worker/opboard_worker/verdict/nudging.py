@@ -30,7 +30,7 @@ class Nudge:
         wide = widen(tensor)
         if is_inexact(wide) and is_plain(wide):
             values = (torch.view_as_real(wide) if wide.is_complex() else wide).detach().numpy()
-            if self._is_systematic and not wide.is_complex():
+            if self._is_systematic and (self._round >= ROUNDS or not wide.is_complex()):
                 shares: Any = _SIGNS[self._operand % len(_SIGNS)][self._round % ROUNDS]
             else:
                 # Sizes vary as well, or two equal terms would cancel in every other round.

@@ -13,12 +13,12 @@ from opboard_worker.cases.definition import Case
 from opboard_worker.inputs.call import Call, Convert
 from opboard_worker.tensors import is_inexact
 from opboard_worker.trees import named_leaves
-from opboard_worker.verdict.canonical import canonical_outputs
+from opboard_worker.verdict.canonical import canonical_outputs, factorisation_of
 
 
 @dataclass
 class Observation:
-    op: str
+    op: str  # decides which outputs are judged by their defining properties
     outputs: dict[str, Any]
     inputs: list[torch.Tensor]  # as they are after the call
     gradients: dict[str, torch.Tensor] = field(default_factory=dict)
@@ -54,7 +54,9 @@ def observe(
     with torch.set_grad_enabled(call.needs_gradients):
         with watch or nullcontext():
             returned = through(call) if through else call.fn(*call.args)
-        seen = Observation(case.key.op, chosen_outputs(returned, case.outputs), call.tensors)
+        seen = Observation(
+            factorisation_of(returned) or case.key.op, chosen_outputs(returned, case.outputs), call.tensors
+        )
         if gradients and call.needs_gradients:
             seen.gradients = _gradients(seen, nudge)
     return seen
@@ -96,4 +98,4 @@ def cotangent(position: int, shape: torch.Size, is_complex: bool = False) -> tor
     rng = np.random.default_rng(position)
     size = (*shape, 2) if is_complex else shape
     values = torch.as_tensor(rng.integers(32, 256, size) * rng.choice([-1.0, 1.0], size) / 128)
-    return torch.view_as_complex(values) if is_complex else values
+    return torch.complex(*values.unbind(-1)) if is_complex else values

@@ -87,20 +87,26 @@ RESAMPLING = _names("""
     upsample_bilinear2d_aa upsample_nearest
 """)
 
-# Their operands must be of ordinary size. Long products leave the dtype's range on the way, a value loses its
-# digits beside a bin's edge, and series take time in proportion to a negative argument.
-MODERATE_ONLY = FACTORISATIONS | _names("""
+_POLYNOMIALS = _names("hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p") | {
+    f"{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"
+}
+
+# Their operands must be of ordinary size. Long products and recurrences leave the dtype's range on the way, a value
+# loses its digits beside a bin's edge, and series take time in proportion to a negative argument.
+MODERATE_ONLY = (
+    FACTORISATIONS
+    | _POLYNOMIALS
+    | _names("""
     cumprod histc histogram histogramdd index_reduce polygamma prod scatter_reduce vander zeta
+""")
+)
+
+TRANSFORMS = _names("""
+    fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2 irfftn istft rfft rfft2 rfftn stft
 """)
 
 # What NaN or infinity does in them is not defined: it meets weights that may or may not be exactly zero.
-FINITE_ONLY = (
-    FACTORISATIONS
-    | RESAMPLING
-    | _names("""
-    fft fft2 fftn hfft hfft2 hfftn ifft ifft2 ifftn ihfft ihfft2 ihfftn irfft irfft2 irfftn istft rfft rfft2 rfftn stft
-""")
-)
+FINITE_ONLY = FACTORISATIONS | RESAMPLING | TRANSFORMS
 
 # A kernel may multiply a weight with the zeros that it pads with, or leave those terms out.
 PADDING = _names("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution")

@@ -55,6 +55,7 @@ class Oracle:
         self._ordinary = ordinary
         formats = [format_of(tensor.dtype) for tensor in (*ordinary.call.tensors, *ordinary.call.weights)]
         self.input_format: Format = max(filter(None, formats), default=FORMATS["float32"])
+        self.mixes_float64 = FORMATS["float64"] in formats and self.input_format != FORMATS["float64"]
         self.trace = Trace()
         self.has_truth = True
         self._was_independent = False

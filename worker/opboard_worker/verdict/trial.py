@@ -26,6 +26,7 @@ class Contestant:
         with self.engine.device.witness() as witness:
             seen = observe(oracle.case, call, oracle.judges_gradients(expectation.draw), through=self.program)
             self.engine.device.synchronize()
+        seen.op = expectation.truth.op
         if witness:
             self.program.fallback = self.program.fallback or witness.objection(call.tensors, [*seen.outputs.values()])
         return seen
