@@ -83,7 +83,7 @@ def involves_one_operator(report):
 
 
 def score_found():
-    """A fault is found by a case of its operator and dtype that fails in its way, and on eager only if it is eager's."""
+    """Found: a case of its operator and dtype fails in its way. For a compiler's fault, not just as on eager."""
     catalogue, eager = Catalogue(["opinfo"]), open_backend("eager:cpu")
     reports = [report for report in reported.REPORTS if not report.sound and involves_one_operator(report)]
     ours = theirs = 0

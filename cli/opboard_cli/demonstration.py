@@ -13,7 +13,7 @@ from opboard_worker.execution.runs import Request, execute
 PROJECT = "demo"
 EXAMPLE_PROJECT = "example-kernels"
 # A slowdown is believed once it has lasted, so each version is run several times.
-_EXAMPLE_VERSIONS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3)
+_EXAMPLE_VERSIONS = (1, 1, 1, 2, 2, 3, 3, 3, 3, 3)
 
 
 def core_on(backend: str, destination: Destination) -> Iterator[RunHeader | Result]:

@@ -266,6 +266,19 @@ def test_a_module_is_copied_and_cast():
     assert all(torch.equal(tensor, before[name]) for name, tensor in module.state_dict().items())
 
 
+def test_a_module_as_reference_is_cast_like_the_case():
+    module = torch.nn.Linear(19, 7)
+    assert verdict(module, "linear", drawn((33, 19)), "bfloat16", reference=module)["max_ulp_error"] <= 0.51
+
+
+def test_a_reference_that_reads_bits_is_not_widened():
+    def truncated(x):
+        return (x.contiguous().view(torch.int32) & -(2**13)).view(torch.float32)
+
+    assert verdict(truncated, "mine", drawn((9, 8)), reference=truncated)["status"] == "pass"
+    assert verdict(torch.clone, "mine", drawn((9, 8)), reference=truncated)["status"] == "fail"
+
+
 def test_a_captured_tensor_is_widened_too():
     weight = torch.ones(9, 4)
     result = verdict(lambda x: x @ weight, "matmul", drawn((3, 9)))
@@ -302,8 +315,11 @@ def test_a_compiled_extension_is_not_its_own_truth():
     [
         (torch.exp, "float32", None),
         (torch.exp, "float64", "numpy"),
-        (lambda x: x.softmax(-1), "float64", "eager:cpu"),
-        (lambda x: x.cumsum(-1), "int32", "eager:cpu"),
+        (lambda x: x.softmax(-1), "float64", "numpy"),
+        (lambda x: x.cumsum(-1), "int32", "numpy"),
+        (lambda x: x.var(-1), "float64", "eager:cpu"),
+        (lambda x: x.flip(0), "int32", "eager:cpu"),
+        (lambda x: x.nan_to_num(), "float16", None),
         (lambda x: x.view(torch.int32), "float32", "eager:cpu"),
     ],
 )

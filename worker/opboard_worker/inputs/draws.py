@@ -27,6 +27,13 @@ def as_arguments(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, tuple | list) else (given,)
 
 
+def cast_module(value: Any, case: Case) -> Any:
+    """A module as a copy in the case's dtype, and anything else as it is."""
+    if isinstance(value, torch.nn.Module) and (dtype := torch_dtype(case.key.dtype)).is_floating_point:
+        return copy.deepcopy(value).to(dtype)
+    return value
+
+
 def draw(case: Case, profile: Profile = ORDINARY) -> Draw | None:
     """None where the profile changes nothing."""
     seed, dtype = case.key.seed(), torch_dtype(case.key.dtype)
@@ -38,12 +45,7 @@ def draw(case: Case, profile: Profile = ORDINARY) -> Draw | None:
         return None
     if case.prepare:
         args = as_arguments(case.prepare(*args))
-
-    def cast(leaf: Any) -> Any:
-        is_cast = isinstance(leaf, torch.nn.Module) and dtype.is_floating_point
-        return copy.deepcopy(leaf).to(dtype) if is_cast else leaf
-
-    call = Call(cast(case.fn), map_leaves(cast, args))
+    call = Call(*map_leaves(lambda leaf: cast_module(leaf, case), (case.fn, args)))
     if any(tensor.device.type != "cpu" for tensor in (*call.tensors, *call.weights)):
         call = call.to(torch.device("cpu"))
     return Draw(profile.name, call, profile.judges_gradients, make.drew_any)

@@ -43,7 +43,7 @@ def write_script(
     parameters = ", ".join(dict.fromkeys(source.define(each, f"x{n}") for n, each in enumerate(call.tensors)))
     inputs = [source.expression(tensor) for tensor in call.tensors]
     returned: Any = ()
-    with torch.set_grad_enabled(call.needs_gradients), mode, source, suppress(Exception if finding is None else ()):
+    with torch.set_grad_enabled(call.needs_gradients), mode, source, nullcontext() if finding else suppress(Exception):
         returned = call.fn(*call.args)
     if not source.lines and finding is None:
         raise Inexpressible("code that raises before it reaches torch")

@@ -1,6 +1,6 @@
 """Gradients by finite differences, each with a bound on its own error."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,16 @@ import torch
 from opboard_worker.inputs.call import Call
 from opboard_worker.tensors import Array, is_inexact, to_array
 from opboard_worker.trees import map_leaves
+from opboard_worker.verdict.evaluator import Evaluator
 from opboard_worker.verdict.observation import cotangent
 
 _MOST_ELEMENTS = 192  # of a larger input, both ends and an even sample between them
 _OFFSETS = (-1.0, -0.5, 0.5, 1.0)
 
-Forward = Callable[[Call], dict[str, Any]]
 
-
-def finite_differences(forward: Forward, call: Call, tensor: torch.Tensor, elementwise: bool) -> tuple[Array, Array]:
+def finite_differences(
+    evaluator: Evaluator, call: Call, tensor: torch.Tensor, elementwise: bool
+) -> tuple[Array, Array]:
     """The gradient of one of `call`'s float64 tensors, and its uncertainty: infinite where it was not measured."""
     x = to_array(tensor)
     gradient, uncertainty = np.zeros(x.shape, x.dtype), np.full(x.shape, np.inf)
@@ -28,7 +29,8 @@ def finite_differences(forward: Forward, call: Call, tensor: torch.Tensor, eleme
 
     def terms(shifted: Array) -> list[Array]:
         replaced = torch.as_tensor(shifted)
-        outputs = forward(Call(call.fn, map_leaves(lambda leaf: replaced if leaf is tensor else leaf, call.args)))
+        args = map_leaves(lambda leaf: replaced if leaf is tensor else leaf, call.args)
+        outputs = evaluator.outputs(Call(call.fn, args)).outputs
         return [
             (to_array(output) * cotangent(position, output.shape, output.is_complex()).numpy().conj()).real
             for position, output in enumerate(outputs.values())
@@ -49,6 +51,27 @@ def finite_differences(forward: Forward, call: Call, tensor: torch.Tensor, eleme
             magnitude = np.abs(flat_centre[moved[0] != moved[-1]]).sum() or np.abs(flat_centre).max(initial=0)
             gradient.flat[index], uncertainty.flat[index] = _extrapolate(changes, step.flat[index], magnitude)
     return gradient, uncertainty
+
+
+def overrule(derived: torch.Tensor, measured: Array, uncertainty: Array) -> tuple[Array, Array]:
+    """Autograd's gradient, which is the more precise, except where the measured one plainly refutes it."""
+    formula = to_array(derived)
+    with np.errstate(invalid="ignore"):
+        refuted = np.abs(formula - measured) > 1e-3 * np.abs(measured) + 100 * uncertainty
+    return np.where(refuted, measured, formula), np.where(refuted, uncertainty, 0.0)
+
+
+def has_custom_backward(outputs: Iterable[Any]) -> bool:
+    waiting = [getattr(output, "grad_fn", None) for output in outputs]
+    visited = set()
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, torch.autograd.function.BackwardCFunction):
+            return True
+        if node is not None and node not in visited:
+            visited.add(node)
+            waiting.extend(child for child, _ in node.next_functions)
+    return False
 
 
 def _sample(count: int) -> Array:

@@ -1,6 +1,7 @@
 """Operators computed without torch, since its float64 kernels share faults with its narrower ones."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -75,8 +76,36 @@ SCIPY: dict[str, Callable[..., Any]] = {
 }
 
 
+ELEMENTWISE = ARITHMETIC.keys() | NUMPY.keys() | SCIPY.keys()
+
+
+def _along(function: Callable[..., Any]) -> Callable[..., Any]:
+    """With torch's names for its arguments."""
+
+    def reduce(x: Array, dim: Any = None, keepdim: bool = False) -> Any:
+        return function(x, axis=tuple(dim) if isinstance(dim, list) else dim, keepdims=keepdim)
+
+    return reduce
+
+
+def _softmax(x: Array, dim: int, _stacklevel: int = 0) -> Any:
+    return special.softmax(x, dim)
+
+
+# For float64 and integer cases, which would otherwise be compared with themselves on eager CPU.
+REDUCING: dict[str, Callable[..., Any]] = {
+    **{name: _along(getattr(np, name)) for name in ("sum", "mean", "prod", "amax", "amin")},
+    **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), operator.matmul),
+    "cumsum": lambda x, dim: np.cumsum(x, dim),
+    "logsumexp": _along(special.logsumexp),
+    "softmax": _softmax,
+}
+
+
 def compute(name: str, args: list[Any], kwargs: dict[str, Any], like: Array) -> Array | None:
     """The operator's result in the dtype of `like`, or None where there is no independent way to it."""
+    if name in REDUCING:
+        return _reduced(REDUCING[name], args, kwargs, like)
     is_float = like.dtype == np.float64
     if name in ARITHMETIC and not kwargs and like.dtype.kind in "fiu":
         function, dtype = ARITHMETIC[name], like.dtype
@@ -94,3 +123,13 @@ def compute(name: str, args: list[Any], kwargs: dict[str, Any], like: Array) -> 
         ]
         result = function(*operands, **kwargs)
         return None if result is NotImplemented else np.asarray(result).astype(like.dtype)
+
+
+def _reduced(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], like: Array) -> Array | None:
+    try:
+        with np.errstate(all="ignore"):
+            operands = [arg.astype(like.dtype) if isinstance(arg, np.ndarray) else arg for arg in args]
+            result = np.asarray(function(*operands, **kwargs)).astype(like.dtype)
+    except (TypeError, ValueError):  # an argument or a shape that only torch takes
+        return None
+    return result if result.shape == like.shape else None

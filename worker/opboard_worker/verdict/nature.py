@@ -1,6 +1,5 @@
 """What kind of computation a case is: its accuracy class, and which inputs a sound kernel copes with."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +13,7 @@ from opboard_worker.inputs.profiles import Tolerates
 from opboard_worker.tensors import is_inexact, is_plain, to_array
 from opboard_worker.trees import map_leaves
 from opboard_worker.verdict import operators
+from opboard_worker.verdict.evaluator import Evaluator
 from opboard_worker.verdict.observation import Observation
 from opboard_worker.verdict.trace import Trace
 
@@ -22,12 +22,10 @@ _MOST_PROBES = 6
 
 
 class Nature:
-    """Learned from the ordinary draw. `forward` gives a call's true outputs, where the case has a truth."""
+    """Learned from the ordinary draw. There is an `evaluator` where the case has a truth."""
 
-    def __init__(
-        self, case: Case, call: Call, trace: Trace, truth: Observation, forward: Callable[[Call], dict[str, Any]] | None
-    ) -> None:
-        self._case, self._call, self._trace, self._truth, self._forward = case, call, trace, truth, forward
+    def __init__(self, case: Case, call: Call, trace: Trace, truth: Observation, evaluator: Evaluator | None) -> None:
+        self._case, self._call, self._trace, self._truth, self._evaluator = case, call, trace, truth, evaluator
         self.has_floats = any(map(is_inexact, (*call.tensors, *call.weights)))
         self.names = {operators.short_name(case.key.op), *trace.names}
 
@@ -48,14 +46,14 @@ class Nature:
         outputs = {name: to_array(out) for name, out in self._truth.outputs.items() if isinstance(out, torch.Tensor)}
         operands = list(filter(is_inexact, self._call.tensors))
         shapes = {output.shape for output in outputs.values()}
-        if not (self._forward and operands and len(shapes) == 1 and all(map(is_plain, operands))):
+        if not (self._evaluator and operands and len(shapes) == 1 and all(map(is_plain, operands))):
             return False
         shape, rng, evidence = shapes.pop(), np.random.default_rng(0), 0
         try:
             for _ in range(_MOST_PROBES):
                 masks = {id(tensor): rng.random(tensor.shape) < 0.6 / len(operands) for tensor in operands}
                 untouched = ~np.any([np.broadcast_to(mask, shape) for mask in masks.values()], axis=0)
-                after = self._forward(_changed_at(masks, self._call))
+                after = self._evaluator.outputs(_changed_at(masks, self._call)).outputs
                 for name, before in outputs.items():
                     if not np.array_equal(before[untouched], to_array(after[name])[untouched], equal_nan=True):
                         return False
@@ -65,6 +63,11 @@ class Nature:
         except Exception:  # an input does not broadcast to the output, or was changed out of its domain
             return False
         return evidence >= _CONVINCING // 4
+
+    @property
+    def is_one_smooth_operator(self) -> bool:
+        is_arithmetic = len(self._trace.roundings) == 1 and not self.names & (operators.CASTS | operators.MOVES)
+        return self._case.is_own_truth and is_arithmetic and not self._trace.chained and self.is_elementwise
 
     @cached_property
     def tolerates(self) -> Tolerates:
@@ -84,7 +87,7 @@ class Nature:
         # Where the case itself asks for 16-bit intermediate results, what they lose is not the backend's fault.
         asks_to_round = self._trace.chained_narrowly and self._case.is_own_truth
         tolerated = Tolerates.ORDINARY if asks_to_round or self.names & operators.MODERATE_ONLY else Tolerates.SCALES
-        if self._forward and is_real and not self.names & operators.FINITE_ONLY:
+        if self._evaluator and is_real and not self.names & operators.FINITE_ONLY:
             tolerated |= Tolerates.NON_FINITE
         if is_real and self.is_elementwise:
             tolerated |= Tolerates.TIES

@@ -70,9 +70,6 @@ ELEMENTARY = _names("""
 # IEEE 754 and Python disagree on the sign of their zeros.
 UNSIGNED_ZERO = SELECTIONS | _names("floor_divide floordiv remainder rmod")
 
-# Their meaning changes with the dtype, so the same call in float64 is no truth for them.
-TIED_TO_DTYPE = _names("nan_to_num nextafter")
-
 # Stable as a whole, not element by element, and with errors that grow with the matrix.
 FACTORISATIONS = _names("""
     cholesky cholesky_ex cholesky_inverse cholesky_solve cond det eig eigh eigvals eigvalsh geqrf householder_product

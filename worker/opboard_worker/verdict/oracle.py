@@ -1,11 +1,9 @@
 """What a case should answer."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
 from opboard.measures import FORMATS, Format
@@ -13,14 +11,13 @@ from opboard_worker.cases.definition import Case
 from opboard_worker.inputs.call import Call, widen
 from opboard_worker.inputs.draws import Draw
 from opboard_worker.inputs.make import torch_dtype
-from opboard_worker.tensors import Array, format_of, to_array
-from opboard_worker.trees import map_leaves
-from opboard_worker.verdict import operators
+from opboard_worker.tensors import Array, format_of
 from opboard_worker.verdict.canonical import WITHOUT_GRADIENT
-from opboard_worker.verdict.differences import finite_differences
+from opboard_worker.verdict.differences import finite_differences, has_custom_backward, overrule
+from opboard_worker.verdict.evaluator import Evaluator
 from opboard_worker.verdict.nature import Nature
 from opboard_worker.verdict.nudging import Nudge
-from opboard_worker.verdict.observation import Observation, gradient_name, observe
+from opboard_worker.verdict.observation import Observation, gradient_name
 from opboard_worker.verdict.trace import Trace, tracing
 from opboard_worker.verdict.widening import Widening
 
@@ -52,16 +49,16 @@ class Oracle:
 
     def __init__(self, case: Case, ordinary: Draw) -> None:
         self.case = case
-        self._ordinary = ordinary
         formats = [format_of(tensor.dtype) for tensor in (*ordinary.call.tensors, *ordinary.call.weights)]
         self.input_format: Format = max(filter(None, formats), default=FORMATS["float32"])
         self.mixes_float64 = FORMATS["float64"] in formats and self.input_format != FORMATS["float64"]
+        self._evaluator = Evaluator(case, self.input_format)
         self.trace = Trace()
         self.has_truth = True
         self._was_independent = False
         self.first = self._learn(ordinary)
         self.nature = Nature(
-            case, ordinary.call, self.trace, self.first.truth, self._forward if self.has_truth else None
+            case, ordinary.call, self.trace, self.first.truth, self._evaluator if self.has_truth else None
         )
 
     @property
@@ -85,165 +82,93 @@ class Oracle:
 
     def expect(self, draw: Draw) -> Expectation:
         """Raises what the definition raises: the draw then lies outside its domain."""
-        if draw is self._ordinary:
-            return self._completed(self.first)
-        model = None
-        if self.first.model:
-            try:
-                model = self._model(draw)
-            except Exception:
-                if self.case.is_own_truth or not self.has_truth:
-                    raise
         if not self.has_truth:
-            assert model
-            return Expectation(draw, model, model)
-        return self._completed(self._with_truth(draw, model))
+            eager = self._evaluator.as_given(draw.call, self.judges_gradients(draw))
+            return Expectation(draw, eager, eager)
+        expectation = self.first if draw is self.first.draw else self._with_truth(draw, self._model(draw))
+        if self.judges_gradients(draw):
+            self._settle_gradients(expectation)
+        if self.trace.has_scalars and self.nature.accuracy != "conditioned" and self.input_format != FORMATS["float64"]:
+            for dtype in filter(format_of, {torch.float32, torch_dtype(self.case.key.dtype)}):
+                with suppress(Exception):
+                    expectation.alternatives.append(self._evaluator.outputs(draw.call, scalars_as=dtype))
+        return expectation
 
     def nudged(self, expectation: Expectation, size: float, rounds: int) -> list[Observation]:
         """The truth of inputs that were moved by `size`, relatively, in each of `rounds` ways."""
-        done = expectation.nudged.setdefault(size, [])
+        done, draw = expectation.nudged.setdefault(size, []), expectation.draw
         for round in range(len(done), rounds if self.has_truth else 0):
             try:
-                done.append(self._nudged(expectation, Nudge(size, round, self.nature.is_elementwise)))
+                nudge = Nudge(size, round, self.nature.is_elementwise)
+                moved, seen = self._evaluator.nudged(draw.call, self.judges_gradients(draw), nudge)
+                if self.judges_gradients(draw) and not seen.gradients:
+                    seen.gradients = {
+                        name: torch.as_tensor(each) for name, (each, _) in self._differences(moved).items()
+                    }
+                done.append(seen)
             except Exception:
                 done.append(None)  # moved out of the domain
         return [seen for seen in done[:rounds] if seen]
 
-    def _nudged(self, expectation: Expectation, nudge: Nudge) -> Observation:
-        draw = expectation.draw
-        call = self._definition(draw.call).copy(nudge)
-        gradients = self.judges_gradients(draw)
-        with ExitStack() as stack:
-            if gradients:
-                stack.enter_context(nudge.saved_tensors())
-            seen = observe(self.case, call, gradients, watch=Widening(self.input_format).active(), nudge=nudge)
-        if gradients and not seen.gradients:
-            seen.gradients = {name: torch.as_tensor(found) for name, (found, _) in self._differences(call).items()}
-        return seen
-
     def _learn(self, draw: Draw) -> Expectation:
-        watch_extensions = not self.case.only_torch and self.case.reference is None
-        try:
-            model = self._model(draw, tracing(self.trace, watch_extensions))
-        except Exception:
-            model = None
-            if not self.case.numpy_reference:
-                self.trace = Trace()
-                with suppress(Exception):
-                    wide = self._definition(draw.call).copy(widen)
-                    observe(self.case, wide, False, watch=tracing(self.trace, watch_extensions))
+        model = self._traced_model(draw)
         if self.case.is_own_truth and self.trace.foreign_code:
             raise NoReference(f"it calls {self.trace.foreign_code}, which cannot be its own truth: give it a reference")
         if self.trace.is_random and not self.case.numpy_reference:
             raise NoReference("its output is random")
         try:
             expectation = self._with_truth(draw, model)
-            if not (
-                model and self.case.is_own_truth and (self.trace.is_tied_to_dtype or _differ(model, expectation.truth))
-            ):
+            if model is None or self.case.numpy_reference or self._means_the_same_widened(model, expectation.truth):
                 return expectation
         except Exception as error:
             if model is None or self.case.numpy_reference:
                 raise ReferenceRaised from error
-        assert model
         self.has_truth = False
         return Expectation(draw, model, model)
 
-    def _definition(self, call: Call) -> Call:
-        if self.case.numpy_reference:
-            return Call(_on_tensors(self.case.numpy_reference), call.args)
-        return Call(self.case.reference or call.fn, call.args)
+    def _traced_model(self, draw: Draw) -> Observation | None:
+        watch_extensions = not self.case.only_torch and self.case.reference is None
+        with suppress(Exception):
+            return self._evaluator.as_given(draw.call, watch=tracing(self.trace, watch_extensions))
+        # The CPU may lack the dtype that the backend has.
+        if not self.case.numpy_reference:
+            self.trace = Trace()
+            with suppress(Exception):
+                self._evaluator.widened(draw.call, False, tracing(self.trace, watch_extensions))
+        return None
 
-    def _model(self, draw: Draw, watch: Any = None) -> Observation:
-        call = Call(self.case.reference or draw.call.fn, draw.call.args).copy()
-        return observe(self.case, call, self.judges_gradients(draw) and not self.has_truth, watch=watch)
+    def _means_the_same_widened(self, model: Observation, truth: Observation) -> bool:
+        shapes = [{name: getattr(out, "shape", None) for name, out in seen.outputs.items()} for seen in (model, truth)]
+        return shapes[0] == shapes[1] and not self.trace.is_tied_to_dtype
 
-    def _forward(self, call: Call) -> dict[str, Any]:
-        wide = self._definition(call).copy(widen)
-        return observe(self.case, wide, False, watch=Widening(self.input_format).active()).outputs
+    def _model(self, draw: Draw) -> Observation | None:
+        try:
+            return self.first.model and self._evaluator.as_given(draw.call)
+        except Exception:
+            if self.case.is_own_truth:
+                raise
+            return None
 
     def _with_truth(self, draw: Draw, model: Observation | None) -> Expectation:
         widening = Widening(self.input_format)
-        call = self._definition(draw.call).copy(widen)
-        truth = observe(self.case, call, self.judges_gradients(draw), watch=widening.active())
+        truth = self._evaluator.widened(draw.call, self.judges_gradients(draw), widening.active())
         self._was_independent |= widening.was_independent
         return Expectation(draw, truth, model, tied_indices=widening.tied_indices)
-
-    def _completed(self, expectation: Expectation) -> Expectation:
-        draw = expectation.draw
-        if not self.has_truth:
-            model = self._model(draw)
-            return Expectation(draw, model, model)
-        if self.judges_gradients(draw):
-            self._settle_gradients(expectation)
-        if self.trace.has_scalars and self.nature.accuracy != "conditioned":
-            for dtype in {torch.float32, torch_dtype(self.case.key.dtype)} if self.input_format.eps > 1e-9 else ():
-                with suppress(Exception):
-                    watch = Widening(self.input_format, scalars_as=dtype if dtype.is_floating_point else None).active()
-                    call = self._definition(draw.call).copy(widen)
-                    expectation.alternatives.append(observe(self.case, call, False, watch=watch))
-        return expectation
 
     def _settle_gradients(self, expectation: Expectation) -> None:
         """Autograd in float64 shares its formulas with the code under test, so differences overrule it."""
         truth = expectation.truth
-        if not truth.gradients:
-            if self.case.is_own_truth:
-                return
-        elif not (_has_custom_backward(truth) or self._is_one_smooth_operator()):
+        is_doubted = has_custom_backward(truth.outputs.values()) or self.nature.is_one_smooth_operator
+        if not (is_doubted if truth.gradients else not self.case.is_own_truth):
             return
         expectation.unnudged = dict(truth.gradients)
-        for name, (measured, uncertainty) in self._differences(expectation.draw.call.copy(widen)).items():
-            if name in truth.gradients:
-                derived = to_array(truth.gradients[name])
-                with np.errstate(invalid="ignore"):
-                    refuted = np.abs(derived - measured) > 1e-3 * np.abs(measured) + 100 * uncertainty
-                measured, uncertainty = np.where(refuted, measured, derived), np.where(refuted, uncertainty, 0.0)
-            truth.gradients[name], expectation.uncertainty[name] = torch.as_tensor(measured), uncertainty
-
-    def _is_one_smooth_operator(self) -> bool:
-        is_arithmetic = len(self.trace.roundings) == 1 and not self.nature.names & (operators.CASTS | operators.MOVES)
-        return self.case.is_own_truth and is_arithmetic and not self.trace.chained and self.nature.is_elementwise
+        for name, measured in self._differences(expectation.draw.call.copy(widen)).items():
+            gradient, uncertainty = overrule(truth.gradients[name], *measured) if name in truth.gradients else measured
+            truth.gradients[name], expectation.uncertainty[name] = torch.as_tensor(gradient), uncertainty
 
     def _differences(self, call: Call) -> dict[str, tuple[Array, Array]]:
         return {
-            gradient_name(position): finite_differences(self._forward, call, tensor, self.nature.is_elementwise)
+            gradient_name(position): finite_differences(self._evaluator, call, tensor, self.nature.is_elementwise)
             for position, tensor in enumerate(call.tensors)
             if tensor.requires_grad
         }
-
-
-def _differ(model: Observation, truth: Observation) -> bool:
-    def shapes(seen: Observation) -> dict[str, Any]:
-        return {name: getattr(value, "shape", None) for name, value in seen.outputs.items()}
-
-    return shapes(model) != shapes(truth)
-
-
-def _has_custom_backward(seen: Observation) -> bool:
-    waiting = [getattr(output, "grad_fn", None) for output in seen.outputs.values()]
-    visited = set()
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, torch.autograd.function.BackwardCFunction):
-            return True
-        if node is not None and node not in visited:
-            visited.add(node)
-            waiting.extend(child for child, _ in node.next_functions)
-    return False
-
-
-def _on_tensors(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
-    def to_numpy(leaf: Any) -> Any:
-        return to_array(leaf) if isinstance(leaf, torch.Tensor) else leaf
-
-    def to_torch(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray | np.generic):
-            return leaf
-        return torch.from_numpy(np.array(leaf, {"f": np.float64, "c": np.complex128}.get(leaf.dtype.kind), order="C"))
-
-    def call(*args: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return map_leaves(to_torch, numpy_function(*map_leaves(to_numpy, args)))
-
-    return call

@@ -35,7 +35,7 @@ class Trace:
     longest_sum: int = 1
     has_scalars: bool = False
     is_random: bool = False
-    is_tied_to_dtype: bool = False
+    is_tied_to_dtype: bool = False  # so the same calls in float64 are no truth for it
     foreign_code: str | None = None
 
     @property
@@ -75,7 +75,7 @@ class Tracer(TorchFunctionMode):
         trace.names.add(name)
         trace.has_scalars |= any(isinstance(leaf, float | complex) or _is_large(leaf) for leaf in arguments)
         reads_bits = name == "view" and any(isinstance(leaf, torch.dtype) for leaf in arguments)
-        trace.is_tied_to_dtype |= reads_bits or name in operators.TIED_TO_DTYPE
+        trace.is_tied_to_dtype |= reads_bits or name == "nextafter"
         accuracy = _class_of_step(name, args, kwargs, inputs, outputs[0])
         # A cast of the result only rounds it once more; a cast to integers can land on either side of a step.
         only_places = accuracy == "exact" and name in operators.MOVES

@@ -51,8 +51,7 @@ class Widening(TorchFunctionMode):
         kwargs = {key: self._argument(name, value) for key, value in (kwargs or {}).items()}
         if name in _CAST_METHODS and not func.__name__.startswith("__"):
             func, args = torch.Tensor.to, [args[0], self._argument("to", _CAST_METHODS[name])]
-        if name == "rms_norm" and len(args) < 4 and kwargs.get("eps") is None:
-            kwargs["eps"] = min(self._precision.eps, FORMATS["float32"].eps)  # the default follows the dtype
+        kwargs |= self._defaults_that_follow_the_dtype(name, len(args), kwargs)
         try:
             result = func(*args, **kwargs)
         except RuntimeError:
@@ -68,6 +67,13 @@ class Widening(TorchFunctionMode):
         elif isinstance(result, torch.Tensor):
             self._correct(name, args, kwargs, result)
         return result
+
+    def _defaults_that_follow_the_dtype(self, name: str, positional: int, kwargs: dict[str, Any]) -> dict[str, float]:
+        defaults = {
+            "rms_norm": [(3, "eps", min(self._precision.eps, FORMATS["float32"].eps))],
+            "nan_to_num": [(2, "posinf", self._precision.max), (3, "neginf", -self._precision.max)],
+        }.get(name, ())
+        return {key: value for position, key, value in defaults if positional <= position and kwargs.get(key) is None}
 
     def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, torch.dtype) and name != "view":
@@ -86,7 +92,8 @@ class Widening(TorchFunctionMode):
 
     def _correct(self, name: str, args: list[Any], kwargs: dict[str, Any], result: torch.Tensor) -> None:
         """Put an independent result in the place of torch's. Autograd still sees torch's operator."""
-        if not (name in independent.ARITHMETIC or name in independent.NUMPY or name in independent.SCIPY):
+        has_no_wider_type = self._precision == FORMATS["float64"] or not is_inexact(result)
+        if not (name in independent.ELEMENTWISE or (has_no_wider_type and name in independent.REDUCING)):
             return
         tensors = [result, *tensors_in(args)]
         in_place = any(result is arg for arg in args)

@@ -111,8 +111,8 @@ def _resized(operand: Any, shape: tuple[int, ...]) -> Any:
     if isinstance(operand, Free):
         return replace(operand, shape=shape)
     for dim, size in enumerate(shape):
-        operand = operand.index_select(dim, torch.arange(size) % operand.shape[dim])
-    return operand
+        operand = torch.cat([operand] * math.ceil(size / operand.shape[dim]), dim).narrow(dim, 0, size)
+    return operand.clone(memory_format=torch.contiguous_format)
 
 
 def realistic(op: str, dtype: torch.dtype, differentiable: bool) -> Iterator[Sample]:

@@ -57,6 +57,12 @@ class _Entry:
         self._fn = lambda args, kwargs: function(*args, **kwargs)
 
     def cases(self) -> list[Case]:
+        try:
+            return self._sampled()
+        except Exception as error:  # OpInfo is private to torch, and one entry must not cost the whole suite
+            return self._skipped([Sample(())], f"its samples could not be made: {type(error).__name__}: {error}")
+
+    def _sampled(self) -> list[Case]:
         info, dtype = self._info, self._dtype
         differentiable = bool(info.supports_autograd and format_of(dtype))
         differentiable &= dtype in info.supported_backward_dtypes("cpu")
