@@ -1,6 +1,7 @@
 import gzip
 import random
 from collections import Counter
+from contextlib import closing
 
 import pytest
 import zstandard
@@ -9,7 +10,10 @@ from hypothesis import strategies as st
 
 from opboard.client import Client
 from opboard.models import MEASURES, STATUSES, Result, dumps, wire
+from opboard_server.database import Database
 from opboard_server.http import MAX_BODY_BYTES
+from opboard_server.projects.catalog import catalog
+from opboard_server.projects.store import get_project
 from opboard_server.results.chunks import pack, unpack
 from tests.support.servers import result
 
@@ -180,3 +184,15 @@ def test_history_is_in_commit_order_whatever_the_arrival(board):
     assert errors() == errors(limit=1) == errors(limit=4) == [1, 1.5, 2, 3, 4, 7]
     assert errors(backend="eager:cuda") == [7]
     assert errors(branch="topic") == [9]
+
+
+def test_a_catalog_in_use_does_not_change_under_its_reader(board):
+    board.run([result("add")])
+    with closing(Database(board.database_url)) as database:
+        with database.read() as connection:
+            project_id = get_project(connection, board.project).id
+            held = catalog(connection, project_id)
+        board.run([result("mul")])
+        with database.read() as connection:
+            assert len(catalog(connection, project_id).cells) == 2
+    assert (held.cells, held.cell_of.tolist()) == ([("add", "float32")], [0])

@@ -1,8 +1,10 @@
 """A project's cases and their ids. The table only grows, so each process keeps a copy and reads what is new."""
 
+import copy
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +44,10 @@ class Catalog:
             self.keys.extend(new)
             self.ids.update(zip(new, range(len(self.ids), len(self.keys)), strict=True))
 
+    def as_it_is(self) -> Self:
+        with self._lock:
+            return copy.copy(self)
+
     def cells_among(self, ops: Sequence[str], dtypes: Sequence[str]) -> NDArray[np.bool_]:
         """Which cells have one of these ops and dtypes. An empty list means all."""
         return np.array([(not ops or op in ops) and (not dtypes or dtype in dtypes) for op, dtype in self.cells], bool)
@@ -50,11 +56,15 @@ class Catalog:
 _catalogs = Cache[Catalog](300_000, lambda catalog: 100 + len(catalog.keys))
 
 
-def catalog(connection: Connection, project_id: int) -> Catalog:
-    """At least the cases that this transaction can see."""
+def _shared(connection: Connection, project_id: int) -> Catalog:
     found = _catalogs.get(connection, project_id, lambda: Catalog(project_id))
     found.refresh(connection)
     return found
+
+
+def catalog(connection: Connection, project_id: int) -> Catalog:
+    """At least the cases that this transaction can see. Its `cells` and `cell_of` stay as they are now."""
+    return _shared(connection, project_id).as_it_is()
 
 
 def case_ids(connection: Connection, project_id: int, keys: list[CaseKey]) -> list[int]:
@@ -62,7 +72,7 @@ def case_ids(connection: Connection, project_id: int, keys: list[CaseKey]) -> li
 
     Do not call `catalog` later in the same transaction: it would keep ids that may yet be rolled back.
     """
-    known = catalog(connection, project_id)
+    known = _shared(connection, project_id)
     try:
         return list(map(known.ids.__getitem__, keys))
     except KeyError:

@@ -35,4 +35,7 @@ def badge(visit: Visit, project: Segment, backend: Name, hardware: Name | None =
         text, colour = "unfinished", _GREY
     else:
         text, colour = f"{formats.rate(passing, total)} pass", _GREEN if passing == total else _AMBER
-    return Response(render("badge.svg", label=backend, text=text, colour=colour), media_type="image/svg+xml")
+    return Response(
+        render("badge.svg", label=f"{backend} ({hardware})" if hardware else backend, text=text, colour=colour),
+        media_type="image/svg+xml",
+    )

@@ -49,7 +49,7 @@ class Grid:
     order: Order = "worst"
 
     def __post_init__(self) -> None:
-        latest, names = self.latest, self.latest.cases.cells[: len(self.cells)]
+        latest, names = self.latest, self.latest.cases.cells
         size = len(names)
         matched, present = np.zeros(size, bool), np.zeros(size, bool)
         failing, missing, extreme = np.zeros(size, int), np.zeros(size, int), np.zeros(size)
@@ -135,7 +135,7 @@ class Grid:
         status = cell["status"]
         if "pass" not in cell["counts"] or status not in ("pass", "skip", "unsupported"):
             return status, "", ""
-        if self.colour == "status":
+        if self.colour == "status" or (self.colour == "accuracy" and status != "pass" and cell.get("budget_used") == 0):
             return "pass" if status == "pass" else "partly", "", ""
         if self.colour == "accuracy" and "budget_used" in cell:
             budget = cell["budget_used"]

@@ -1,10 +1,11 @@
 """A branch's latest state under a filter: what the overview, operator and case pages start from."""
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,18 +60,27 @@ class Latest:
         self, connection: Connection, project: Project, branch: str | None, filter: Filter, *, ages: bool = True
     ) -> None:
         """A report does not age, so nothing in it is stale."""
-        self.connection, self.project, self.filter = connection, project, filter
+        self.connection, self.project = connection, project
         self.is_stale = is_stale if ages else lambda run: False
         self.asked_branch = branch
         self.branch = shown_branch(connection, project, branch)
         self.every_column = columns(connection, project.id, self.branch)
         self.cases = catalog(connection, project.id)
+        self._apply(filter)
+
+    def _apply(self, filter: Filter) -> None:
+        self.filter = filter
         self.columns = [
             column
             for column in self.every_column
             if filter.allows("backend", column.backend) and filter.allows("hardware", column.hardware)
         ]
         self.cells = allowed_cells(self.cases, filter)
+
+    def unfiltered(self) -> Self:
+        whole = copy.copy(self)
+        whole._apply(Filter())
+        return whole
 
     @cached_property
     def places(self) -> dict[tuple[str, str], dict[str, Any]]:

@@ -12,7 +12,7 @@ from opboard_server.matrix.latest import WORST_FIRST
 from opboard_server.results.trends import Step, trends
 from opboard_server.runs.store import latest_runs
 from opboard_web import figures, formats, links, series
-from opboard_web.filter import Filter, filter_text
+from opboard_web.filter import filter_text
 from opboard_web.routes.grid import Grid
 from opboard_web.routes.latest import KEYS, Latest
 from opboard_web.routes.regressions import marks
@@ -30,7 +30,7 @@ def operator(visit: Visit, project: Segment, op: Name, error: Measure | None = N
     filter = visit.filter("case", *(key for key in KEYS if key != "case"))
     with visit.database.read() as connection:
         latest = Latest(connection, visit.caller.project(connection, project), visit.branch, filter)
-        of_op = latest.cases.cells_among([op], [])[: len(latest.cells)]
+        of_op = latest.cases.cells_among([op], [])
         if not of_op.any():
             raise NotFound(f"op: no run of {project} has had {op!r}")
         chosen = latest.chosen(of_op & latest.cells)
@@ -57,11 +57,12 @@ def operator(visit: Visit, project: Segment, op: Name, error: Measure | None = N
             {"results": lambda: results, "agreement": lambda: _pairs(latest, agreement)},
             **latest.context(),
             op=op,
-            grid=Grid(Latest(connection, latest.project, visit.branch, Filter()), of_op),
+            grid=Grid(latest.unfiltered(), of_op),
             points=points,
             places=shown,
             measure=measure,
             depth=runs,
+            has_history=any(len(line) > 1 for line in lines),
             has_more_history=any(len(line) == runs for line in lines),
             agreement=agreement,
             shown=visit.rows or _ROWS,

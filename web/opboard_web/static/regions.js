@@ -25,11 +25,11 @@ function swap(old, fresh) {
   drawPlots(fresh);
 }
 
-// A refresh that nobody asked for must not take away a half-written form or the keyboard's place.
+// A refresh that nobody asked for must not take away a half-written form.
 function isInUse(region) {
   const active = document.activeElement;
   const typed = [...region.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
-  return typed || (region.contains(active) && active.matches("input, select"));
+  return typed || (region.contains(active) && active.matches("input"));
 }
 
 export async function refresh({ unasked = false } = {}) {
