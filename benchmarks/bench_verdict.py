@@ -118,9 +118,8 @@ def score_opinfo():
         opboard("run", "opinfo", "--dtype=float32", "--dtype=bfloat16", "--no-timing", "--output", output, timeout=3600)
         results = [json.loads(line) for line in output.read_text().splitlines()[1:]]
     counts = Counter(result["status"] for result in results)
-    print(
-        f"opinfo on eager:cpu, float32 and bfloat16: {len({result['op'] for result in results})} operators, {dict(counts)}"
-    )
+    print(f"opinfo on eager:cpu, float32 and bfloat16: {len({result['op'] for result in results})} operators")
+    print(f"    {dict(counts)}")
     print(f"    not passing: {1 - counts['pass'] / counts.total():.2%}; skipped: {counts['skip'] / counts.total():.2%}")
     catalogue = Catalogue(["opinfo"])
     forward = [each for each in results if each["status"] != "skip" and not each["case"].startswith("backward")]

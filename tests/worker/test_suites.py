@@ -4,7 +4,9 @@ from collections import Counter
 import pytest
 
 from opboard_worker.backends.registry import open_backend
+from opboard_worker.cases import example
 from opboard_worker.cases.catalogue import Catalogue
+from opboard_worker.cases.definition import collecting
 from opboard_worker.verdict.judge import judge
 from tests.support.commands import opboard
 
@@ -23,6 +25,20 @@ def test_core_passes_on_eager_and_is_timed(tmp_path):
     assert all(each["status"] == "pass" and min(each["times_ns"]) > 0 for each in results)
     by_op = Counter(each["op"] for each in results)
     assert (by_op["_to_copy"], by_op["python_op"], by_op["sym_size"], by_op["bucketize"]) == (181, 4, 15, 4)
+
+
+def test_the_examples_second_version_really_loses_accuracy():
+    def results(version):
+        with collecting() as cases:
+            example.define(version)
+        return {case.key: judge(case, open_backend("eager:cpu")).result for case in cases}
+
+    first, second, third = map(results, (1, 2, 3))
+    assert {result["status"] for result in first.values()} == {"pass"}
+    assert {key[:2] for key, result in second.items() if result["status"] != "pass"} == {("layer_norm", "float32")}
+    drifted = {key[:2] for key in first if second[key]["max_abs_error"] > 2 * first[key]["max_abs_error"]}
+    assert drifted == {("layer_norm", "float32"), ("rms_norm", "float32")}
+    assert third == second
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,13 @@ def _rms_norm(x: Tensor) -> Tensor:
     return x * (x.square().mean(-1, keepdim=True) + _EPSILON).rsqrt()
 
 
+def _rms_norm_from_an_estimate(x: Tensor) -> Tensor:
+    """Ten bits and one Newton step, as hardware does it: still within the allowed error, but nearer to it."""
+    mean = x.square().mean(-1, keepdim=True) + _EPSILON
+    estimate = (mean.rsqrt().view(torch.int32) & -(2**13)).view(torch.float32)
+    return x * (estimate * (1.5 - 0.5 * (mean * estimate * estimate).nan_to_num(1.0)))
+
+
 def define(version: int) -> None:
     """Register the cases of version 1, 2 or 3."""
     kernels = {
@@ -42,7 +49,10 @@ def define(version: int) -> None:
             lambda x: F.layer_norm(x, x.shape[-1:], eps=_EPSILON),
         ),
         "softmax": (_softmax_in_tiles if version >= 3 else _softmax, lambda x: x.softmax(-1)),
-        "rms_norm": (_rms_norm, lambda x: F.rms_norm(x, x.shape[-1:], eps=_EPSILON)),
+        "rms_norm": (
+            _rms_norm_from_an_estimate if version >= 2 else _rms_norm,
+            lambda x: F.rms_norm(x, x.shape[-1:], eps=_EPSILON),
+        ),
         "silu": (lambda x: x * x.sigmoid(), F.silu),
     }
     for op, (kernel, reference) in kernels.items():
