@@ -1,11 +1,11 @@
 """The API as an ASGI application. `opboard_web` adds the pages to it."""
 
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from importlib.metadata import version
 
-from anyio import CapacityLimiter
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
@@ -50,6 +50,7 @@ _ROUTERS = (
     access.router,
 )
 # Parsed uploads are what fills the memory, and more threads would only share one interpreter.
+# The threads are their own, since an allocator keeps memory for each thread that has once needed it.
 _UPLOADS_AT_ONCE = 2
 
 
@@ -64,10 +65,11 @@ def create_api(database: Database, *, public: bool = False, abandon_after: timed
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.uploads = CapacityLimiter(_UPLOADS_AT_ONCE)
+        app.state.uploads = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "upload")
         for worker in workers:
             worker.start()
         yield
+        app.state.uploads.shutdown()
         for worker in workers:
             worker.stop()
 

@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import IO, Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
 import orjson
@@ -15,7 +15,7 @@ from typing_extensions import TypedDict
 
 from opboard.models import dumps, explain
 from opboard_server.database import Database
-from opboard_server.errors import Invalid, TooLarge, UnknownEncoding
+from opboard_server.errors import DiskFull, Invalid, TooLarge, UnknownEncoding
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_SMALL_BODY_BYTES = 2**20
@@ -78,12 +78,12 @@ Paged = Annotated[Paging, paged(1000)]
 class Body:
     """A request's body as it came, so that unpacking and parsing can happen off the event loop."""
 
-    data: bytes
+    file: IO[bytes]
     gzipped: bool
     limit: int
 
     def parse(self, adapter: TypeAdapter[T]) -> T:
-        data = self._gunzipped() if self.gzipped else self.data
+        data = self.content()
         # Parsed values take far more memory than their text.
         if len(data) > 2 * MAX_VALUES and data.count(b",") + data.count(b"[") > MAX_VALUES:
             raise TooLarge(f"the body holds more than {MAX_VALUES:,} values: send it in several calls")
@@ -92,9 +92,12 @@ class Body:
         except ValidationError as error:
             raise Invalid(explain(error)) from None
 
-    def _gunzipped(self) -> bytes:
+    def content(self) -> bytes:
+        self.file.seek(0)
+        if not self.gzipped:
+            return self.file.read()
         try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(self.data)).read(self.limit + 1)
+            data = gzip.GzipFile(fileobj=self.file, mode="rb").read(self.limit + 1)
         except (OSError, EOFError, zlib.error):
             raise Invalid("Content-Encoding is gzip, but the body is not, or is cut short") from None
         _check_size(len(data), self.limit, " after gunzip")
@@ -106,28 +109,30 @@ def _check_size(size: int, limit: int, when: str = "") -> None:
         raise TooLarge(f"the body is larger than {limit // 2**20} MiB{when}")
 
 
-async def read_body(request: Request, limit: int) -> Body:
+async def read_body(request: Request, limit: int, file: IO[bytes]) -> Body:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise UnknownEncoding("Content-Encoding must be gzip, or absent")
     _check_size(int(request.headers.get("content-length", 0)), limit)
-    data = io.BytesIO()
     async for piece in request.stream():
-        data.write(piece)
-        _check_size(data.tell(), limit)
-    return Body(data.getvalue(), encoding == "gzip", limit)
+        _check_size(file.tell() + len(piece), limit)
+        try:
+            file.write(piece)
+        except OSError as error:
+            raise DiskFull(f"the server cannot hold the body ({error.strerror}): nothing was stored") from None
+    return Body(file, encoding == "gzip", limit)
 
 
 async def _small_body(request: Request) -> Body:
     if not hasattr(request.state, "body"):
-        request.state.body = await read_body(request, MAX_SMALL_BODY_BYTES)
+        request.state.body = await read_body(request, MAX_SMALL_BODY_BYTES, io.BytesIO())
     body: Body = request.state.body
     return body
 
 
 async def read_form(request: Request) -> dict[str, str]:
     """The fields of a browser's form that are not blank."""
-    fields = parse_qsl((await _small_body(request)).data.decode(errors="replace"))
+    fields = parse_qsl((await _small_body(request)).content().decode(errors="replace"))
     return {name: value.strip() for name, value in fields if value.strip()}
 
 

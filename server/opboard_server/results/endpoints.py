@@ -1,7 +1,8 @@
+import asyncio
 from bisect import bisect_right
+from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
-from anyio import to_thread
 from fastapi import APIRouter, Query, Request
 
 from opboard.dtypes import canonical_dtype
@@ -29,12 +30,16 @@ from opboard_server.runs.store import lock_run
 
 router = APIRouter(tags=["results"])
 
+_MOST_IN_MEMORY = 2**20  # bytes
+
 
 @router.post("/runs/{id}/results", response_model=Receipt, openapi_extra=takes(RESULT_BATCH))
 async def post_results(caller: Writer, database: Store, id: Segment, request: Request) -> Json:
     """Store results, gzipped or not: all or nothing, and on disk by the answer. A case's first result stands."""
-    body = await read_body(request, MAX_BODY_BYTES)
-    receipt = await to_thread.run_sync(_ingest, caller, database, id, body, limiter=request.app.state.uploads)
+    # However many uploads wait their turn, they wait on disk.
+    with SpooledTemporaryFile(_MOST_IN_MEMORY) as file:
+        body = await read_body(request, MAX_BODY_BYTES, file)
+        receipt = await asyncio.wrap_future(request.app.state.uploads.submit(_ingest, caller, database, id, body))
     request.app.state.metrics.results.inc(receipt["stored"])
     return Json(receipt)
 
