@@ -1,10 +1,11 @@
 PYTHON ?= python3
+PYTHON310 ?= python3.10
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup demo test lint bench
 
-setup: .venv/.complete
+setup: .venv/.complete .venv/.paddle-lite
 
 demo: .venv/.product
 	$(BIN)/opboard demo $(ARGS)
@@ -30,5 +31,11 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.complete: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[server,worker,postgres,ray,dev]"
+	$(INSTALL) ".[server,worker,postgres,ray,onnxruntime,paddle,dev]"
 	touch .venv/.product $@
+
+# Paddle-Lite's wheel is for Python 3.10 on x86 Linux. Where that is missing, all else works without it.
+.venv/.paddle-lite: | $(BIN)/pip
+	(PYENV_VERSION=3.10 $(PYTHON310) -m venv .venv/paddle-lite \
+	  && .venv/paddle-lite/bin/pip install --quiet paddlelite==2.13rc0 numpy==1.26.4 && touch $@) \
+	  || echo "paddle-lite is left out: it needs Python 3.10 (set PYTHON310) on x86 Linux"

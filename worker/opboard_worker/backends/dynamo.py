@@ -58,7 +58,7 @@ class DynamoProgram(Program):
 
     def __del__(self) -> None:
         with suppress(Exception):  # at exit, torch may be gone
-            torch._dynamo.reset_code(self._entry.__code__)
+            torch._C._dynamo.eval_frame.reset_code(self._entry.__code__)
 
     def __call__(self, call: Call) -> Any:
         try:

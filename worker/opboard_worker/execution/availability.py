@@ -39,7 +39,8 @@ def availability(imports: Sequence[str] = ()) -> Iterator[Availability]:
 
 
 def _next_message(child: Child) -> Any:
-    while (ready := wait([child.connection, child.output], _PATIENCE_S)) and child.connection not in ready:
+    ends: list[Any] = [child.connection, child.output]
+    while (ready := wait(ends, _PATIENCE_S)) and child.connection not in ready:
         child.read_output()
     return child.receive() if ready else None
 

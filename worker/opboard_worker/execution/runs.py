@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opboard.destination import Destination
 from opboard.errors import BadInput
 from opboard.models import MAX_NAME, Result, Selection, clip
 from opboard.reporter import Reporter
 from opboard.results_file import RunHeader
+from opboard.resuming import progress_of
+from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.messages import Setup
 from opboard_worker.execution.pool import Pool
+
+if TYPE_CHECKING:
+    from opboard_worker.fleet.cluster import RayPool
 
 _MOST_DEFAULT_JOBS = 8  # each child holds a torch of its own
 
@@ -25,6 +31,17 @@ class Request:
     shard: tuple[int, int] | None = None  # which, counted from 1, of how many
     timeout: float = 300.0
     jobs: int | None = None
+    resume: bool = False
+    ray: str | None = None  # a cluster's address
+
+    def pool(self) -> "Pool | RayPool":
+        if self.ray:
+            from opboard_worker.fleet.cluster import RayPool
+
+            return RayPool(self.ray, self.setup, self.timeout, self.jobs)
+        if not find_spec("torch"):
+            raise ModuleNotFoundError(name="torch")
+        return Pool(self.setup, self.timeout)
 
     def jobs_on(self, backend: str) -> int:
         if self.jobs or not backend.endswith(":cpu"):
@@ -35,25 +52,24 @@ class Request:
 
 def execute(request: Request, destination: Destination) -> Generator[RunHeader | Result, None, None]:
     """Run and report the cases. Yields each run's header, then its results as they come."""
-    if not find_spec("torch"):
-        raise ModuleNotFoundError(name="torch")
     setup = request.setup
     shard, shards = request.shard or (None, None)
     if shards and shards > 1 and destination.server and not destination.run_id:
         raise BadInput("--shard needs --run-id, the same for every shard, so that they join one run")
-    with Pool(setup, request.timeout) as pool, Reporter(destination) as reporter:
+    with request.pool() as pool, Reporter(destination) as reporter:
         inventory = pool.survey(request.selection, 1 if request.selection else request.jobs_on(setup.backends[0]))
         if not inventory.keys:
             chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
             raise BadInput(f"no case in {', '.join(setup.sources)} matches {chosen}")
         keys = [key for key in inventory.keys if not shards or key.seed() % shards + 1 == shard]
+        against = {"against": setup.against} if setup.against else {}
 
         def header_of(backend: str) -> RunHeader:
             return destination.header(
                 backend,
                 inventory.hardware[backend],
                 one_of_several=len(setup.backends) > 1,
-                environment={**inventory.environment[backend], "source": list(setup.sources)},
+                environment={**inventory.environment[backend], "source": list(setup.sources), **against},
                 shard=shard,
                 expected=len(keys),
                 suite=clip("+".join(sorted({Path(source).stem for source in setup.sources})), MAX_NAME),
@@ -62,11 +78,20 @@ def execute(request: Request, destination: Destination) -> Generator[RunHeader |
                 planned=len(inventory.keys),
             )
 
-        for jobs, group in groupby(setup.backends, request.jobs_on):
-            headers = {backend: header_of(backend) for backend in group}
-            for backend, results in _one_after_another(list(headers), pool.run(list(headers), keys, jobs)):
+        begun = progress_of(list(map(header_of, setup.backends)), destination, request.resume)
+        progress = dict(zip(setup.backends, begun, strict=True))
+
+        def work_on(backend: str) -> tuple[int, list[CaseKey]]:
+            return request.jobs_on(backend), [key for key in keys if key not in progress[backend].results]
+
+        for (jobs, left), group in groupby(setup.backends, work_on):
+            headers = {backend: progress[backend].header for backend in group}
+            for backend, results in _one_after_another(list(headers), pool.run(list(headers), left, jobs)):
+                earlier = list(filter(None, map(progress[backend].results.get, keys)))
                 reporter.begin(headers[backend])
+                reporter.add(earlier)
                 yield headers[backend]
+                yield from earlier
                 for result in results:
                     reporter.add([result])
                     yield result

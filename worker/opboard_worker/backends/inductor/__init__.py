@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from unittest import mock
 
 import torch
+from torch._inductor.codecache import FxGraphCachePickler
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.graph import GraphLowering
 from torch.utils._triton import has_triton
@@ -63,7 +64,8 @@ class Inductor(Engine):
     def foresee(self, cases: Sequence[Case]) -> None:
         """Each case is traced and lowered alone. Only the C++ compiler sees them together, as separate functions."""
         self._foreseen = {}
-        with KernelBatch() as batch:
+        # Those lines explain a cache key to a log that nobody reads, and take a tenth of the time.
+        with KernelBatch() as batch, mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *_: []):
             for case in cases:
                 program = _Program(case, self.dynamic)
                 self._foreseen[case.key] = case, program

@@ -13,7 +13,7 @@ _WRAPPER = re.compile(r"^ *def \w+\((?:self, )?args\).*?(?=^def (?:get_args|benc
 _KERNEL = re.compile(r"\b(?:cpp|triton|mps|halide|mlir|dvm)_\w*?fused\w*")
 _CALLED_FROM_PYTHON = re.compile(rf"^[^#\n]*?\b(?:extern_kernels|{_NAMESPACES}|npu)\.(\w+)[\w.]*\(", re.MULTILINE)
 _CALLED_FROM_CPP = re.compile(r"\baoti_torch_(?:cpu|cuda|xpu|mps|npu)_(\w+?)(?:_out)?\(")
-_CALLED_FROM_CPP_ANYWHERE = re.compile(r"\baoti_torch_(scatter|scatter_reduce|index_put|copy_|clone)(?:_out)?\(")
+_CALLED_FROM_CPP_ANYWHERE = re.compile(r"\baoti_torch_(scatter|scatter_reduce|index_put|copy_)(?:_out)?\(")
 _CALLED_BY_PROXY = re.compile(rf'"target":\s*"(?:{_NAMESPACES})::(\w+)')
 
 _NEEDS_NO_KERNEL = operators.VIEWS | {"reshape", "set", "resize", "conj", "neg_view", "set_device", "utils"}
@@ -44,7 +44,7 @@ class Generated:
         """From the files of an AOTInductor package."""
         text = "\n".join(sources)
         patterns = _CALLED_FROM_CPP, _CALLED_FROM_CPP_ANYWHERE, _CALLED_BY_PROXY
-        called = [name for pattern in patterns for name in pattern.findall(text) if name != "clone"]
+        called = [name for pattern in patterns for name in pattern.findall(text)]
         return cls._of(text, called, bool(sources))
 
     @classmethod

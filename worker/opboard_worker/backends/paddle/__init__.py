@@ -1,0 +1,1 @@
+"""PaddlePaddle's engines. They run torch's cases, translated from the exported graph by `table`."""
