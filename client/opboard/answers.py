@@ -25,6 +25,7 @@ class Run(TypedDict):
     suite: str | None
     selection: Selection | None
     shards: int
+    finished_shards: list[int]
     base_revision: str | None
     committed_at: str
     started_at: str

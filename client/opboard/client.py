@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from opboard.answers import Cell, Difference, Point, Project, Regression, Run
 from opboard.errors import BadInput, OpboardError, Refused, Unreachable
 from opboard.gate_report import GateReport
-from opboard.models import MEASURES, RESULT, Result, RunInfo, Status, dumps, explain
+from opboard.models import MEASURES, RESULT, Result, RunInfo, Status, dumps, explain, with_message_cut
 from opboard.results_file import result_line
 
 TIMEOUT = httpx.Timeout(60, connect=5)
@@ -204,7 +204,7 @@ def _encoded(results: Iterable[Result]) -> list[bytes]:
     encoded: list[bytes] = []
     try:
         for result in results:
-            encoded.append(result_line(RESULT.validate_python(result)))
+            encoded.append(result_line(RESULT.validate_python(with_message_cut(result))))
     except ValidationError as error:
         raise BadInput(f"results[{len(encoded)}]: {explain(error)}") from None
     return encoded

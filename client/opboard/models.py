@@ -152,6 +152,12 @@ def clip(text: str, most: int = MAX_MESSAGE) -> str:
     return text.encode(errors="replace").decode()
 
 
+def with_message_cut(result: Any) -> Any:
+    """A message that is too long costs its middle, and not the result. `result` need not be valid yet."""
+    message = result.get("message") if isinstance(result, dict) else None
+    return {**result, "message": clip(message)} if isinstance(message, str) and len(message) > MAX_MESSAGE else result
+
+
 def wire(value: Any) -> Any:
     """`value` with its non-finite numbers as the strings "inf", "-inf" and "nan"."""
     if isinstance(value, float):

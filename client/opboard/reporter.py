@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 from opboard.destination import Destination
 from opboard.errors import BadInput, OpboardError, Refused, ServerError, Unreachable
-from opboard.models import Result
+from opboard.models import Result, with_message_cut
 from opboard.results_file import RunHeader, result_line
 from opboard.spool import Spool
 
@@ -51,7 +51,7 @@ class Reporter:
             _check_writable(self._destination.output)
         if self._client:
             self._resources.enter_context(self._client)
-            _deliver_left_behind(self._client)
+            deliver_left_behind(self._client)
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -82,7 +82,7 @@ class Reporter:
         self._write(header.line())
 
     def add(self, results: Iterable[Result]) -> None:
-        self.add_lines(b"".join(map(result_line, results)))
+        self.add_lines(b"".join(map(result_line, map(with_message_cut, results))))
 
     def add_lines(self, lines: bytes) -> None:
         """Add results that are whole lines of JSON already."""
@@ -164,14 +164,16 @@ def _keep(spool: Spool, problem: ServerError) -> str:
     return f"The results are kept in {spool.path}, and go with the next report to that server."
 
 
-def _deliver_left_behind(client: "Client") -> None:
+def deliver_left_behind(client: "Client") -> bool:
+    """Send the spools of processes that have ended. False if the server is away, or does not know the token."""
     for spool in Spool.left_behind(client.server):
         try:
             spool.deliver(client)
         except ServerError as error:
             if isinstance(error, Unreachable) or (isinstance(error, Refused) and error.status == 401):
                 spool.release()
-                return
+                return False
             log.warning("an earlier run stays undelivered: %s. %s", error, _keep(spool, error))
         except (ValueError, KeyError, TypeError, BadInput):
             log.warning("%s stays undelivered: its first line is not a run", spool.set_aside())
+    return True

@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from opboard.errors import BadInput
-from opboard.models import RESULT, RUN_INFO, Count, Result, RunInfo, Segment, dumps, explain
+from opboard.models import RESULT, RUN_INFO, Count, Result, RunInfo, Segment, dumps, explain, with_message_cut
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def read_results_file(
                     in_run = True
                     yield header(fields["run"])
                 elif in_run:
-                    yield RESULT.validate_python(fields)
+                    yield RESULT.validate_python(with_message_cut(fields))
                 else:
                     raise BadInput('a results file starts with a line {"run": {…}}')
     except BadInput as error:

@@ -94,6 +94,8 @@ def _explained() -> Iterator[None]:
         cause = getattr(error, "orig", None)
         if getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL" or getattr(cause, "sqlstate", "") == "53100":
             raise DiskFull("the database's disk is full: nothing was stored") from error
+        if getattr(cause, "sqlite_errorname", "") in ("SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+            raise DiskFull("the database's disk is full, over its quota or failing: nothing was stored") from error
         raise Unavailable("the database does not answer: try again") from error
 
 

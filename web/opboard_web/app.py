@@ -12,10 +12,22 @@ from opboard_server.database import Database
 from opboard_server.runs.lifecycle import ABANDONED_AFTER
 from opboard_web.headers import SafeHeaders
 from opboard_web.rendering import STATIC, STATIC_URL, compile_templates, plotly_script
-from opboard_web.routes import badge, case, compare, home, operator, overview, regressions, run, settings, sign_in
+from opboard_web.routes import (
+    badge,
+    case,
+    compare,
+    home,
+    operator,
+    overview,
+    regressions,
+    run,
+    runners,
+    settings,
+    sign_in,
+)
 from opboard_web.routes.visit import page
 
-_PAGES = (sign_in, home, overview, operator, case, run, compare, regressions, settings, badge)
+_PAGES = (sign_in, home, overview, operator, case, run, compare, regressions, runners, settings, badge)
 
 
 def create_app(database_url: str, *, public: bool = False, abandon_after: timedelta = ABANDONED_AFTER) -> FastAPI:

@@ -44,6 +44,8 @@ def run(
     jobs: Annotated[int | None, option("--jobs", "Child processes. Default: one a core, up to 8.", min=1)] = None,
     threads: Annotated[int, option("--threads", "CPU threads in each child process.", min=1)] = 1,
     imports: Imports = None,
+    resume: Annotated[bool, option("--resume", "Keep what --output or the server has of this run.")] = False,
+    ray: Annotated[str | None, option("--ray", "Spread the cases over a Ray cluster.", metavar="ADDRESS")] = None,
     gate: Annotated[bool, option("--gate", "Exit as `opboard gate` would for the run.")] = False,
     base: gating.Base = None,
     allow: gating.Allow = None,
@@ -69,6 +71,8 @@ def run(
 
     if not timeout > 0:
         raise BadInput(f"--timeout {timeout:g}: it must be above 0")
+    if resume and not (output or server):
+        raise BadInput("--resume needs the --output or --server that the interrupted run had")
     if not gate and (base or allow or markdown or junit):
         raise BadInput("--base, --allow, --markdown and --junit go with --gate")
     check = gating.Gate(server, base, allow, markdown, junit) if gate else None
@@ -88,7 +92,8 @@ def run(
     )
     backends = tuple(dict.fromkeys(backend or ["eager:cpu"]))
     setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads, tuple(imports or ()))
-    runs = watch(execute(Request(setup, selection(op, dtype, case), _shard(shard), timeout, jobs), destination))
+    request = Request(setup, selection(op, dtype, case), _shard(shard), timeout, jobs, resume, ray)
+    runs = watch(execute(request, destination))
     for watched in runs if server else ():
         typer.echo(f"{watched.header.info['backend']}: {(server or '').rstrip('/')}{run_path(watched.header.id)}")
     if check:

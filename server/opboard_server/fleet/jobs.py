@@ -32,9 +32,7 @@ def list_jobs(
 def jobs_by_agent(connection: Connection, project: str) -> dict[str, int]:
     """The job that each busy agent works on."""
     held = (jobs.c.project == project, jobs.c.state.in_(ACTIVE), shares.c.state == "running")
-    return {
-        agent: job for agent, job in connection.execute(select(shares.c.agent_id, jobs.c.id).join(jobs).where(*held))
-    }
+    return dict(connection.execute(select(shares.c.agent_id, jobs.c.id).join(jobs).where(*held)).all())
 
 
 def _read(connection: Connection, most: int, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:

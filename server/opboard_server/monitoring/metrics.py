@@ -42,7 +42,7 @@ class Metrics(Collector):
 def _queues(connection: Connection) -> Iterator[Metric]:
     def in_states(table: Table, *states: str) -> dict[str, int]:
         query = select(table.c.state, func.count()).where(table.c.state.in_(states)).group_by(table.c.state)
-        return dict.fromkeys(states, 0) | {state: count for state, count in connection.execute(query)}
+        return dict.fromkeys(states, 0) | dict(connection.execute(query).all())
 
     yield _by_state("runs", "Runs that are not finished", in_states(runs, "open", "analysing", "abandoned"))
     yield _by_state("jobs", "Jobs that have not ended", in_states(jobs, *ACTIVE))

@@ -26,7 +26,8 @@ RETENTION = TypeAdapter(Retention)
 
 
 def retention_days(connection: Connection, project: Project) -> int | None:
-    return connection.scalar(select(projects.c.retention_days).where(projects.c.id == project.id))
+    days: int | None = connection.scalar(select(projects.c.retention_days).where(projects.c.id == project.id))
+    return days
 
 
 def set_retention(connection: Connection, project: Project, days: int | None) -> None:

@@ -12,6 +12,7 @@ from opboard_server.access.guards import Admin
 from opboard_server.http import Form, Store
 from opboard_server.projects.store import choose_main_branch, list_projects
 from opboard_server.regressions.endpoints import PathId
+from opboard_server.retention.policy import RETENTION, retention_days, set_retention
 from opboard_server.webhooks import messages
 from opboard_server.webhooks import store as webhooks
 from opboard_web import links
@@ -67,6 +68,7 @@ def _project_page(visit: Visit, project: str, secret: str | None = None) -> Resp
             is_public=visit.request.app.state.public,
             webhooks=hooks,
             secret=secret,
+            retention_days=retention_days(connection, latest.project),
         )
 
 
@@ -93,6 +95,14 @@ def change_webhook(
     with database.write() as connection:
         caller.check_project(webhooks.get_webhook(connection, id)["project"])
         (messages.ping if action == "ping" else webhooks.delete_webhook)(connection, id)
+    return go_to(links.project(project, "settings"))
+
+
+@router.post("/p/{project}/settings/retention")
+def change_retention(caller: Admin, database: Store, project: Segment, fields: Form) -> Response:
+    days = checked(RETENTION, {"days": fields.get("days")})["days"]
+    with database.write() as connection:
+        set_retention(connection, caller.project(connection, project), days)
     return go_to(links.project(project, "settings"))
 
 

@@ -1,0 +1,1 @@
+"""Many machines: the agent, and Ray. Neither imports torch in its own process."""
