@@ -1,4 +1,4 @@
-"""Runs cases through the real command, or judges one in this process."""
+"""Runs cases through the real command."""
 
 import json
 import textwrap
@@ -53,20 +53,3 @@ def run_cases(folder, source, *options, env=None):
             assert line["case"] not in results
             results[line["case"]] = line
     return ran
-
-
-def defined(fn, op, *shapes, dtype="float32", **options):
-    """A case on tensors of these shapes, and on the ordinary draw unless `profiles` says otherwise."""
-    from opboard_worker.cases.definition import case, collecting
-
-    options = {"inputs": lambda make: [make.tensor(shape) for shape in shapes or [(5, 19)]], "profiles": [], **options}
-    with collecting() as cases:
-        case(op=op, dtypes=[dtype], **options)(fn)
-    return cases[0]
-
-
-def judged(backend, *arguments, **options):
-    from opboard_worker.backends.registry import open_backend
-    from opboard_worker.verdict.judge import judge
-
-    return judge(defined(*arguments, **options), open_backend(backend)).result

@@ -1,6 +1,5 @@
 """The CPU, and what other devices share with it."""
 
-import platform
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,6 +7,7 @@ from typing import Any
 
 import torch
 
+from opboard.provenance import processor_model
 from opboard_worker.backends.devices.witness import Witness
 
 
@@ -18,7 +18,7 @@ class Device:
         self.torch = torch.device(name)
 
     def hardware(self) -> str:
-        return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+        return processor_model()
 
     def environment(self) -> dict[str, Any]:
         return {"cpu_capability": torch.backends.cpu.get_cpu_capability(), "timer": "host clock"}

@@ -63,7 +63,7 @@ def _axes(dim: Any) -> Any:
 
 def _reduction(fn: Entry) -> Entry:
     def entry(x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
-        return fn(x if dtype is None else paddle.cast(x, dtype), axis=_axes(dim), keepdim=keepdim)
+        return fn(x if dtype is None else paddle.cast(x, dtype), axis=_axes(dim), keepdim=keepdim and x.ndim > 0)
 
     return entry
 
@@ -158,6 +158,16 @@ def _avg_pool2d(
     return F.avg_pool2d(x, _sizes(size), _sizes(stride or size), _sizes(padding), exclusive=not count_include_pad)
 
 
+def _adaptive_avg_pool2d(x: Any, size: list[int]) -> Any:
+    _only(x.ndim == 4, "input without a batch")
+    return F.adaptive_avg_pool2d(x, size)
+
+
+def _index_select(x: Any, dim: int, index: Any) -> Any:
+    _only(x.ndim > 0 and index.ndim > 0, "0-dimensional operand")
+    return paddle.index_select(x, index, dim)
+
+
 def _batch_norm(
     x: Any, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float, cudnn: bool
 ) -> Any:
@@ -168,6 +178,7 @@ def _batch_norm(
 
 
 def _layer_norm(x: Any, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn: bool = True) -> Any:
+    _only(len(shape) < x.ndim, "input without a batch")
     return F.layer_norm(x, shape, *(z if z is None else paddle.flatten(z) for z in (weight, bias)), epsilon=eps)
 
 
@@ -279,7 +290,7 @@ _PLAIN: dict[str, Entry] = {
     "max_pool2d": _max_pool2d(with_indices=False),
     "max_pool2d_with_indices": _max_pool2d(with_indices=True),
     "avg_pool2d": _avg_pool2d,
-    "adaptive_avg_pool2d": lambda x, size: F.adaptive_avg_pool2d(x, size),
+    "adaptive_avg_pool2d": _adaptive_avg_pool2d,
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "embedding": _embedding,
@@ -313,7 +324,7 @@ _PLAIN: dict[str, Entry] = {
     "slice_scatter": lambda x, src, dim=0, start=None, end=None, step=1: paddle.slice_scatter(
         x, src, *_range(x, dim, start, end, step)
     ),
-    "index_select": lambda x, dim, index: paddle.index_select(x, index, dim),
+    "index_select": _index_select,
     "gather": _gather,
     "where": _where,
     "masked_fill": lambda x, mask, value: paddle.masked_fill(x, mask, value),

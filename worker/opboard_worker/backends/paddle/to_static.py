@@ -49,7 +49,7 @@ class Converted(PaddleProgram):
                 self.fallback = "to_static ran it in dynamic mode"
             return translation(*inputs)
 
-        def function(inputs: list[Any]) -> list[Any]:
+        def function(inputs: list[Any]) -> Any:
             return translated(inputs)
 
         converted = paddle.jit.to_static(function, full_graph=True, backend="CINN" if self._with_cinn else None)

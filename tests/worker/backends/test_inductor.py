@@ -1,0 +1,183 @@
+"""The ways in which `torch.compile` passes a test without compiling, and batches that must change no verdict."""
+
+from unittest import mock
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.exc import CppCompileError
+
+from opboard_worker.backends.inductor.batch import KernelBatch
+from opboard_worker.backends.inductor.proof import Generated
+from opboard_worker.backends.registry import open_backend
+from opboard_worker.verdict.judge import judge
+from tests.support.judging import defined, drawn, verdict
+from tests.support.running import run_cases
+
+SQUARE = (9, 9)
+
+
+def compiled(fn, op, inputs=None, backend="inductor:cpu", **options):
+    result = verdict(fn, op, inputs or drawn(SQUARE), backend=backend, **{"profiles": [], **options})
+    return result["status"], result.get("message", "")
+
+
+def test_a_pass_names_its_kernel():
+    assert compiled(torch.neg, "neg") == ("pass", "Inductor generated cpp_fused_neg_0")
+
+
+def test_a_view_needs_no_kernel():
+    assert compiled(lambda x: x.t()[1:], "slice")[0] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("op", "fn", "handed"),
+    [
+        ("matmul", lambda x: x @ x, "mm"),
+        ("cumsum", lambda x: x.cumsum(0), "cumsum"),
+        ("sort", lambda x: x.sort()[0], "sort"),
+        ("topk", lambda x: x.topk(2)[0], "topk"),
+        ("conv2d", lambda x: F.conv2d(x[None, None], x[None, None, :3, :3]), "convolution"),
+        ("matmul", lambda x: (x @ x).neg(), "mm"),  # the generated kernel is not the case's operator
+        ("mine", lambda x: x.t().contiguous().cumsum(0), "cumsum"),  # it only copies
+    ],
+)
+def test_an_operator_handed_to_aten_is_a_fallback(op, fn, handed):
+    assert compiled(fn, op) == ("fallback", f"Inductor generated no kernel for {handed}: ATen computed it")
+
+
+def test_a_chain_with_a_kernel_of_inductors_passes_and_says_what_aten_did():
+    status, message = compiled(lambda x: (x @ x).neg(), "neg")
+    assert status == "pass" and message.endswith("left mm to ATen")
+
+
+def test_a_hand_over_in_the_backward_graph_is_seen():
+    status, message = compiled(torch.erfinv, "erfinv", drawn(SQUARE, low=-0.9, high=0.9, requires_grad=True))
+    assert status == "pass", message
+    status, message = compiled(torch.lgamma, "lgamma", drawn(SQUARE, low=3, high=9, requires_grad=True))
+    assert "digamma" in message
+
+
+def broken(x):
+    torch._dynamo.graph_break()
+    return torch.neg(x)
+
+
+@pytest.mark.parametrize("fn", [broken, torch.compiler.disable(lambda x: torch.neg(x))])
+def test_a_graph_break_is_a_fallback(fn):
+    status, message = compiled(fn, "neg")
+    assert status == "fallback" and "graph break" in message
+
+
+def test_a_wrong_answer_fails_whoever_computed_it():
+    assert compiled(broken, "neg", reference=torch.abs)[0] == "fail"
+
+
+def test_a_compiler_that_was_switched_off_is_noticed():
+    with torch.compiler.set_stance("force_eager"):
+        assert compiled(torch.neg, "neg") == ("fallback", "torch.compile ran it eagerly")
+
+
+@pytest.fixture
+def register():
+    def register(compiler):
+        torch._dynamo.register_backend(compiler, "vendor")
+        return "vendor:cpu"
+
+    registry = torch._dynamo.backends.registry
+    with mock.patch.dict(registry._BACKENDS), mock.patch.dict(registry._COMPILER_FNS):
+        yield register
+
+
+def test_every_variant_of_every_case_is_compiled_past_dynamos_limit_of_eight(register):
+    graphs = []
+    backend = register(lambda graph, inputs: graphs.append(graph) or (lambda *args: graph(*args)))
+    steps = [lambda x, size=size: x.new_ones(size) for size in range(2, 12)]
+    assert compiled(torch.neg, "neg", backend=backend, steps=steps)[0] == "pass"
+    assert {compiled(torch.neg, "neg", backend=backend)[0] for _ in range(10)} == {"pass"}
+    assert len(graphs) == 21
+
+
+@pytest.mark.parametrize(
+    ("compiler", "status"),
+    [
+        (lambda graph, inputs: graph.forward, "fallback"),
+        (lambda graph, inputs: graph, "fallback"),
+        (lambda graph, inputs: lambda x: (x.clone(),), "fail"),
+        (lambda graph, inputs: 1 / 0, "error"),
+    ],
+)
+def test_any_registered_compiler_is_an_engine(register, compiler, status):
+    with torch._dynamo.config.patch(suppress_errors=True):
+        assert compiled(torch.neg, "neg", backend=register(compiler))[0] == status
+
+
+def test_dynamic_shapes_serve_every_size_with_one_kernel():
+    case = defined(torch.neg, "neg", drawn((5, 19)), profiles=[], steps=[lambda x: x.new_ones(7, 33)])
+    with mock.patch("opboard_worker.backends.inductor.Generated.in_python", wraps=Generated.in_python) as graphs:
+        assert judge(case, open_backend("inductor-dynamic:cpu")).result["status"] == "pass"
+    assert graphs.call_count == 1
+
+
+def test_verdicts_in_a_batch_equal_those_alone_from_one_run_of_the_compiler():
+    layouts = {"profiles": ["transposed", "special"]}
+    cases = [
+        defined(lambda x: x.softmax(-1), "softmax", drawn((5, 19)), **layouts),
+        defined(lambda x: x * 0, "mul", drawn((5, 19)), profiles=["special"]),  # Inductor gets this wrong
+        defined(lambda x: x.view(-1).neg(), "view", drawn((5, 19)), **layouts),  # it refuses one layout
+        defined(lambda x: x @ x, "matmul", drawn(SQUARE), profiles=[]),
+        defined(lambda x: x.add_(1), "add_", drawn(SQUARE), profiles=[]),
+        defined(lambda x: x.no_such_method(), "mine", drawn(SQUARE), reference=torch.neg),
+        defined(broken, "neg", drawn(SQUARE), profiles=[]),
+    ]
+    engine = open_backend("inductor:cpu")
+    alone = [judge(case, engine).result for case in cases]
+    torch._inductor.codecache.PyCodeCache.cache_clear()
+    with mock.patch.object(
+        CppPythonBindingsCodeCache, "load_async", wraps=CppPythonBindingsCodeCache.load_async
+    ) as run:
+        engine.foresee(cases)
+        together = [judge(case, engine).result for case in cases[:-1]]
+        assert run.call_count == 1
+    together.append(judge(cases[-1], engine).result)
+    assert [result["status"] for result in together] == [
+        "pass",
+        "fail",
+        "pass",
+        "fallback",
+        "pass",
+        "error",
+        "fallback",
+    ]
+    for ours, theirs in zip(together, alone, strict=True):
+        assert ours == theirs or ours["status"] == theirs["status"] == "error"  # whose message has an address
+
+
+def test_a_kernel_that_does_not_compile_spoils_only_itself():
+    prefix = '#include <torch/csrc/inductor/cpp_prefix.h>\nextern "C" void kernel(float* out)'
+    with KernelBatch() as batch:
+        build = torch._inductor.async_compile.AsyncCompile().cpp_pybinding
+        *good, bad, _ = [build(["float*"], f"{prefix} {{ *out = {value}; }}") for value in ("1", "2", "no", "4")]
+    batch.build()
+    out = torch.zeros(2)
+    for kernel, element in zip(good, out, strict=True):
+        kernel(element)
+    assert out.tolist() == [1, 2]
+    with pytest.raises(CppCompileError):
+        bad(out)
+
+
+def test_a_crash_while_compiling_spoils_only_its_case(tmp_path):
+    source = """
+    @torch.compiler.assume_constant_result
+    def die():
+        os._exit(9)
+
+    case(op="neg", name="before", inputs=lambda make: make.tensor(9, 9), profiles=[])(lambda x: torch.neg(x))
+    case(op="neg", name="dies", inputs=one, reference=torch.neg)(lambda x: x * die())
+    case(op="t", name="after", inputs=one, profiles=[])(lambda x: x.t())
+    """
+    ran = run_cases(tmp_path, source, "--backend", "inductor:cpu", "--jobs", 1)
+    assert ran.statuses == {"before": "pass", "dies": "crash", "after": "pass"}
+    assert ran.only["before"]["compile_ns"] > 20 * max(ran.only["before"]["times_ns"])
