@@ -2,11 +2,15 @@
 
 import argparse
 import json
+import math
+import os
 import sqlite3
 import statistics
+import sys
 import tempfile
 import time
-from contextlib import closing
+from collections import defaultdict
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks import fleet
@@ -16,6 +20,7 @@ from tests.support.databases import postgres_database, postgres_server
 from tests.support.servers import serve
 
 CALL = 10_000  # results
+OTHERS_RUNS = 3  # of each backend but the measured one
 FIELDS = ("op", "dtype", "case", "status", "max_abs_error", "max_rel_error", "max_ulp_error", "budget_used")
 
 
@@ -24,31 +29,41 @@ def bodies(size, seed):
     return [dumps({"results": results[start : start + CALL]}) for start in range(0, size, CALL)]
 
 
-def floor(run, folder):
-    """Seconds for bare Python to parse a run and `executemany` it into a table without an index."""
+@contextmanager
+def timed(samples, pid):
+    """Adds the block's wall time, and the CPU time of one process, which a busy machine inflates far less."""
+
+    def clocks():
+        # Linux's id for a process's CPU clock, as clock_getcpuclockid(3) gives it.
+        return time.perf_counter(), time.clock_gettime(~pid << 3 | 2) if sys.platform == "linux" else math.nan
+
+    before = clocks()
+    yield
+    samples.append([1e3 * (end - start) for start, end in zip(before, clocks(), strict=True)])
+
+
+def floor(run, folder, samples):
+    """Bare Python parses a run, and puts it with `executemany` into a table without an index."""
     path = Path(folder, "floor.db")
     path.unlink(missing_ok=True)
     with closing(sqlite3.connect(path)) as database:
         database.execute("CREATE TABLE results(a, b, c, d, e, f, g, h, i, j, k)")
-        start = time.perf_counter()
-        for body in run:
-            rows = [
-                (*map(one.get, FIELDS), str(one["times_ns"]), one["input_digest"], one["output_digest"])
-                for one in json.loads(body)["results"]
-            ]
-            database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
-            database.commit()
-        return time.perf_counter() - start
+        with timed(samples, os.getpid()):
+            for body in run:
+                rows = [
+                    (*map(one.get, FIELDS), str(one["times_ns"]), one["input_digest"], one["output_digest"])
+                    for one in json.loads(body)["results"]
+                ]
+                database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+                database.commit()
 
 
 def ingest(board, id, run, backend):
-    """Seconds from a run's first byte until its analysis has finished."""
-    start = time.perf_counter()
+    """From a run's first byte until its analysis has finished."""
     board.call("PUT", f"/runs/{id}", board.info(backend=backend))
     for body in run:
         board.http.post(f"/runs/{id}/results", content=body).raise_for_status()
     board.finish(id)
-    return time.perf_counter() - start
 
 
 def reads(project, id):
@@ -91,31 +106,33 @@ def peak_memory(process):
 def measure(url, folder, options):
     variants = [bodies(options.size, seed) for seed in range(3)]
     with serve(url) as board:
-        for number in range(options.runs):
-            ingest(board, f"old{number}", variants[number % 3], f"engine{number % options.backends}:cpu")
-        ours, floors, times = [], [], {}
+        history = [0] * options.runs + list(range(1, options.backends)) * OTHERS_RUNS
+        for number, backend in enumerate(history):
+            ingest(board, f"old{number}", variants[number % 3], f"engine{backend}:cpu")
+        times = defaultdict(list)
         # Each read is the first request after a run of its own.
         names = list(reads("", "")) * 3
         for number, name in enumerate(names):
-            floors.append(floor(variants[number % 3], folder))
-            ours.append(ingest(board, f"new{number}", variants[number % 3], "engine0:cpu"))
-            start = time.perf_counter()
-            board.http.get(board.url + reads(board.project, f"new{number}")[name]).raise_for_status()
-            times.setdefault(name, []).append(time.perf_counter() - start)
+            floor(variants[number % 3], folder, times["the floor"])
+            with timed(times["ingest and analysis"], board.process.pid):
+                ingest(board, f"new{number}", variants[number % 3], "engine0:cpu")
+            with timed(times[name], board.process.pid):
+                board.http.get(board.url + reads(board.project, f"new{number}")[name]).raise_for_status()
         memory = peak_memory(board.process)
-    total = options.size * (options.runs + len(names))
-    seconds, bare = statistics.median(ours), statistics.median(floors)
+    total = options.size * (len(history) + len(names))
+    medians = {name: list(map(statistics.median, zip(*samples, strict=True))) for name, samples in times.items()}
     print(f"\n{url.partition(':')[0]}: {total:,} results, in runs of {options.size:,} on {options.backends} backends")
-    print(f"  {'ingest and analysis':32}{seconds * 1e3:6.0f} ms, {seconds / bare:.2f}× the floor's {bare * 1e3:.0f} ms")
-    print(f"  {'stored':32}{stored_bytes(url) / total:6.0f} bytes a result")
-    for name, samples in times.items():
-        print(f"  {name:32}{statistics.median(samples) * 1e3:6.0f} ms")
-    print(f"  {'peak memory':32}{memory:>9}")
+    print(f"  {'ms':30}{'wall':>8}{'CPU':>8} (the server's, without PostgreSQL's own)")
+    for name, (wall, cpu) in medians.items():
+        print(f"  {name:30}{wall:8.0f}{cpu:8.0f}")
+    wall, cpu = (ours / bare for ours, bare in zip(medians["ingest and analysis"], medians["the floor"], strict=True))
+    print(f"  {'ingest over the floor':30}{wall:7.2f}×{cpu:7.2f}×")
+    print(f"  {stored_bytes(url) / total:.0f} bytes a result; peak memory {memory}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100, help="runs of history")
+    parser.add_argument("--runs", type=int, default=100, help="runs of history on the measured backend")
     parser.add_argument("--size", type=int, default=20_000, help="results a run")
     parser.add_argument("--backends", type=int, default=10)
     parser.add_argument("--only", choices=["sqlite", "postgresql"])

@@ -23,7 +23,7 @@ Order = Literal["worst", "name"]
 _FAILING = [STANDINGS.index(status) for status in FAILURES]
 _BUDGET_STEPS = (0, 0.03, 0.1, 0.3, 0.6)
 _RATIO_STEPS = (1 / 3, 1 / 1.25, 1.25, 3)
-_CELLS_AT_FIRST = 2400  # what a browser draws between two keystrokes
+_CELLS_AT_FIRST = 1200  # what a browser draws between two keystrokes
 
 
 class Square(NamedTuple):
@@ -81,7 +81,7 @@ class Grid:
 
     @property
     def rows_at_first(self) -> int:
-        return min(max(_CELLS_AT_FIRST // max(len(self.dtypes) * len(self.latest.columns), 1), 25), 200)
+        return min(max(_CELLS_AT_FIRST // max(len(self.dtypes) * len(self.latest.columns), 1), 30), 100)
 
     @property
     def heads(self) -> list[dict[str, Any]]:

@@ -37,7 +37,7 @@ def overview(
         named = (column for column in latest.every_column if latest.place(column)["place"] == against)
         base = next(named, next(iter(latest.every_column), None))
         grid = Grid(latest, latest.cells, colour, base, sort)
-        backends = summaries(latest)
+        backends = summaries(latest, with_trends=not visit.q)  # a filtered page does not show them
         unresolved = Where(found.id, latest.branch)
         return visit.answer(
             "overview.html",
@@ -55,10 +55,11 @@ def overview(
         )
 
 
-def summaries(latest: Latest) -> list[dict[str, Any]]:
+def summaries(latest: Latest, *, with_trends: bool = True) -> list[dict[str, Any]]:
     """Each backend as a whole, whatever the filter."""
     history = defaultdict(list)
-    for run in complete_runs(latest.connection, _TREND_RUNS, project_id=latest.project.id, branch=latest.branch):
+    where = {"project_id": latest.project.id, "branch": latest.branch}
+    for run in complete_runs(latest.connection, _TREND_RUNS, **where) if with_trends else ():
         history[run.stream_id].append(run)
 
     def ops(numbers: Any) -> set[str]:

@@ -28,6 +28,7 @@ function go(url) {
 filter?.addEventListener("input", () => {
   history[typing ? "replaceState" : "pushState"](null, "", withParam("q", filter.value.trim()));
   typing = true;
+  document.querySelector(".matrix")?.scrollTo({ top: 0 });
   refresh();
 });
 filter?.addEventListener("blur", () => (typing = false));

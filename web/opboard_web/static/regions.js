@@ -16,7 +16,6 @@ function swap(old, fresh) {
   const scrolled = old.querySelector(".matrix");
   const [left, top] = [scrolled?.scrollLeft, scrolled?.scrollTop];
   const opened = new Map([...old.querySelectorAll("details[id]")].map((details) => [details.id, details.open]));
-  for (const region of [fresh, ...regions(fresh)]) served.set(region.id, region.innerHTML);
   erasePlots(old);
   old.replaceWith(fresh);
   for (const details of fresh.querySelectorAll("details[id]")) details.open = opened.get(details.id) ?? details.open;
@@ -54,6 +53,9 @@ export async function refresh({ unasked = false } = {}) {
   main.dataset.live = fresh.dataset.live;
   for (const region of regions(fresh)) {
     const old = document.getElementById(region.id);
-    if (served.get(region.id) !== region.innerHTML && !(unasked && isInUse(old))) swap(old, region);
+    const html = region.innerHTML;
+    if (served.get(region.id) === html || (unasked && isInUse(old))) continue;
+    served.set(region.id, html);
+    swap(old, region);
   }
 }
