@@ -20,6 +20,7 @@ def add(name, op, fn, inputs=one, **options):
 add("native", "mul", lambda x: x * x)
 add("view", "t", lambda x: x.t())
 add("number", "item", lambda x: x[0, 0].item())
+add("number_for_a_tensor", "copy_", lambda x: x.copy_(0.25))
 add("native_gradient", "exp", torch.exp, lambda make: make.tensor(5, 19, requires_grad=True))
 add("no_kernel", "sin", torch.sin)
 add("no_kernel_again", "sin", torch.sin)
@@ -39,7 +40,7 @@ add("wrong_fallback", "hardtanh", F.hardtanh)
 add("breaks_the_device", "cos", torch.cos)
 add("after_the_break", "add", lambda x: x + x)
 """
-PASSING = {"native", "view", "number", "native_gradient", "after_the_break"}
+PASSING = {"native", "view", "number", "number_for_a_tensor", "native_gradient", "after_the_break"}
 
 
 @pytest.fixture(scope="module")

@@ -27,8 +27,9 @@ def test_a_pass_names_its_kernel():
     assert compiled(torch.neg, "neg") == ("pass", "Inductor generated cpp_fused_neg_0")
 
 
-def test_a_view_needs_no_kernel():
-    assert compiled(lambda x: x.t()[1:], "slice")[0] == "pass"
+@pytest.mark.parametrize("fn", [lambda x: x.t()[1:], lambda x: x.contiguous(), lambda x: x.detach()])
+def test_a_view_needs_no_kernel(fn):
+    assert compiled(fn, "slice")[0] == "pass"
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,7 @@ def test_a_view_needs_no_kernel():
         ("topk", lambda x: x.topk(2)[0], "topk"),
         ("conv2d", lambda x: F.conv2d(x[None, None], x[None, None, :3, :3]), "convolution"),
         ("matmul", lambda x: (x @ x).neg(), "mm"),  # the generated kernel is not the case's operator
+        ("mine", lambda x: x.scatter_reduce(0, torch.zeros(9, 9, dtype=torch.int64), x, "amax"), "scatter_reduce"),
         ("mine", lambda x: x.t().contiguous().cumsum(0), "cumsum"),  # it only copies
     ],
 )

@@ -14,9 +14,10 @@ import torch._functorch.config
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
 from opboard_worker.backends.errors import first_line
-from opboard_worker.trees import leaves
+from opboard_worker.trees import leaves, tensors_in
 
 Compiled = Callable[..., Any]
+Note = Callable[[bool], None]  # told whether the outputs are all views of the inputs
 
 # Torch registers these whether or not they are there.
 _PACKAGE_OF_BACKEND = {"openxla": "torch_xla", "openxla_eval": "torch_xla", "tvm": "tvm"}
@@ -83,11 +84,11 @@ class DynamoProgram(Program):
             self._compiled(call.fn, *call.args)
         self._only_compiling = False
 
-    def compile_graph(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> tuple[Compiled, Callable[[], None]]:
+    def compile_graph(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> tuple[Compiled, Note]:
         """The compiled graph, and what to note down when it has run."""
         compiled = self._compiler(graph, inputs)
 
-        def note() -> None:
+        def note(only_views: bool) -> None:
             self.proof = f"{self._name} compiled its graph, which ran"
             if compiled is None or getattr(compiled, "__self__", compiled) is graph:
                 self.fallback = self.fallback or f"{self._name} handed the graph back as it was: eager computed it"
@@ -115,10 +116,16 @@ class DynamoProgram(Program):
             outputs = compiled(*args)
             if unchecked:
                 self.check_inference(unchecked.pop(), outputs)
-                note()
+                note(_are_views(tensors_in(outputs), tensors_in(args)))
             return outputs
 
         return run
+
+
+def _are_views(outputs: list[torch.Tensor], inputs: list[torch.Tensor]) -> bool:
+    return all(
+        not output.numel() or any(torch._C._is_alias_of(output, given) for given in inputs) for output in outputs
+    )
 
 
 @contextmanager

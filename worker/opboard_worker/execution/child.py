@@ -3,6 +3,7 @@
 import gc
 import os
 import platform
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -22,6 +23,8 @@ from opboard_worker.throughput import add_throughput
 from opboard_worker.timing import time_call
 from opboard_worker.verdict.judge import Verdict, describe, judge
 from opboard_worker.verdict.truths import Truths
+
+_OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|out of memory|std::bad_alloc")
 
 
 class _Worker:
@@ -53,6 +56,8 @@ class _Worker:
         for task, following in zip(batch.tasks, [*batch.tasks[1:], None], strict=True):
             os.write(1, messages.NEXT_CASE)
             result = self._run(task, case_of, is_shared=following is not None and following.key == task.key)
+            if result["status"] == "error" and _OUT_OF_MEMORY.search(result.get("message") or ""):
+                result["status"] = "crash"  # so the next case gets a new process, with all of the memory
             is_sound = result["status"] == "pass" or self._engines[task.backend].device.is_usable()
             self._parent.send(messages.Done(result, result["status"] == "crash" or not is_sound))
 

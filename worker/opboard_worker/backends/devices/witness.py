@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch._C import DispatchKey
 
@@ -74,4 +75,12 @@ def watching(kind: str, known_fallbacks: Iterable[str] = ()) -> Iterator[Witness
 
 def _pass_on(overload: Any, note: Callable[..., None], keys: Any, *args: Any, **kwargs: Any) -> Any:
     note(*args)
-    return overload.redispatch(keys & _BELOW_LOOKOUT, *args, **kwargs)
+    restored = map(_as_declared, args, overload._schema.arguments)
+    return overload.redispatch(keys & _BELOW_LOOKOUT, *restored, **kwargs)
+
+
+def _as_declared(value: Any, argument: Any) -> Any:
+    """A number that was given for a tensor reaches Python as a number, and has to go on as a tensor."""
+    if isinstance(value, int | float | complex) and isinstance(argument.type, torch.TensorType):
+        return torch.from_numpy(np.array(value))
+    return value

@@ -1,20 +1,23 @@
 """`inductor` and `inductor-dynamic`: `torch.compile` with its default compiler."""
 
+import os
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, ClassVar
 from unittest import mock
 
 import torch
+from torch._inductor import config, cpu_vec_isa
 from torch._inductor.codecache import FxGraphCachePickler
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.graph import GraphLowering
 from torch.utils._triton import has_triton
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
-from opboard_worker.backends.dynamo import Compiled, Dynamo, DynamoProgram
+from opboard_worker.backends.dynamo import Compiled, Dynamo, DynamoProgram, Note
 from opboard_worker.backends.inductor.batch import KernelBatch
 from opboard_worker.backends.inductor.proof import Generated
 from opboard_worker.cases.definition import CaseKey
@@ -64,6 +67,7 @@ class Inductor(Engine):
     def foresee(self, cases: Sequence[Case]) -> None:
         """Each case is traced and lowered alone. Only the C++ compiler sees them together, as separate functions."""
         self._foreseen = {}
+        _probe_only_the_best_instruction_set()
         # Those lines explain a cache key to a log that nobody reads, and take a tenth of the time.
         with KernelBatch() as batch, mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *_: []):
             for case in cases:
@@ -80,6 +84,16 @@ class Inductor(Engine):
 
 class DynamicInductor(Inductor):
     dynamic = True
+
+
+@cache
+def _probe_only_the_best_instruction_set() -> None:
+    """Inductor tries its compiler on each one that the CPU has, for seconds, and then uses the first that worked."""
+    if config.cpp.simdlen is None and "ATEN_CPU_CAPABILITY" not in os.environ:
+        present = set(cpu_vec_isa.x86_isa_checker())
+        candidates = cpu_vec_isa.supported_vec_isa_list
+        if best := next((isa for isa in candidates if set(str(isa).split()) <= present and isa), None):
+            candidates[:] = [best]
 
 
 def _layouts(case: Case) -> Iterator[Call]:
@@ -101,17 +115,19 @@ class _Program(DynamoProgram):
         # Through the wrapper that `torch.compile` uses, as torch_npu sets its code generator up there.
         super().__init__("Inductor", torch._TorchCompileInductorWrapper(None, None, dynamic), dynamic)
         self._op = case.key.op
+        self._has_kernel = False
 
-    def compile_graph(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> tuple[Compiled, Callable[[], None]]:
+    def compile_graph(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> tuple[Compiled, Note]:
         modules: list[str] = []
         with mock.patch.object(GraphLowering, "save_output_code", modules.append):
             compiled = self._compiler(graph, inputs)
-        was_first = not self.compile_ns
 
-        def note() -> None:
+        def note(only_views: bool) -> None:
+            if not (modules or only_views):
+                self.fallback = self.fallback or "Inductor generated no code for its graph"
             generated = Generated.in_python(modules)
             self.fallback = self.fallback or generated.objection(self._op)
-            if was_first:
-                self.proof = generated.proof()
+            if not self._has_kernel:
+                self.proof, self._has_kernel = generated.proof(), bool(generated.kernels)
 
         return compiled, note

@@ -19,6 +19,8 @@ _CALLED_BY_PROXY = re.compile(rf'"target":\s*"(?:{_NAMESPACES})::(\w+)')
 _NEEDS_NO_KERNEL = operators.VIEWS | {"reshape", "set", "resize", "conj", "neg_view", "set_device", "utils"}
 # A kernel of only these prepares another's operands.
 _PREPARES = operators.MOVES | operators.CASTS | {"constant_pad_nd", "convert_element_type", "unsafe_view", "lift_fresh"}
+# ATen writes these into a copy, and the kernel that only makes the copy is named after the whole operator.
+_SCATTERS = frozenset({"scatter", "scatter_reduce", "index_put"})
 # Operators that go by another name in ATen.
 _FAMILIES = (
     re.compile(r"^(add|badd)?(b?mm|mv|matmul|linear|einsum|tensordot|rmatmul)$|^(mkl_)?linear_"),
@@ -32,12 +34,11 @@ _FAMILIES = (
 class Generated:
     kernels: frozenset[str]  # each is named after the operators that it came from
     handed_over: frozenset[str]  # to ATen
-    was_seen: bool = True
 
     @classmethod
     def in_python(cls, modules: list[str]) -> Self:
         bodies = "\n".join(body for module in modules for body in _WRAPPER.findall(module))
-        return cls._of(bodies, _CALLED_FROM_PYTHON.findall(bodies), bool(modules))
+        return cls._of(bodies, _CALLED_FROM_PYTHON.findall(bodies))
 
     @classmethod
     def in_cpp(cls, sources: list[str]) -> Self:
@@ -45,18 +46,18 @@ class Generated:
         text = "\n".join(sources)
         patterns = _CALLED_FROM_CPP, _CALLED_FROM_CPP_ANYWHERE, _CALLED_BY_PROXY
         called = [name for pattern in patterns for name in pattern.findall(text)]
-        return cls._of(text, called, bool(sources))
+        return cls._of(text, called)
 
     @classmethod
-    def _of(cls, text: str, called: list[str], was_seen: bool) -> Self:
+    def _of(cls, text: str, called: list[str]) -> Self:
         handed_over = frozenset(map(operators.short_name, called)) - _NEEDS_NO_KERNEL
-        return cls(frozenset(_KERNEL.findall(text)), handed_over, was_seen)
+        return cls(frozenset(_KERNEL.findall(text)), handed_over)
 
     def objection(self, op: str) -> str | None:
         """Why this is no test of Inductor: ATen computed the case's operator, or all that is computed."""
-        if not self.was_seen:
-            return "Inductor generated no code for its graph"
-        is_handed_whole = any(_is_same(operators.short_name(op), name) for name in self.handed_over)
+        is_handed_whole = any(
+            name in _SCATTERS or _is_same(operators.short_name(op), name) for name in self.handed_over
+        )
         if is_handed_whole or (self.handed_over and not any(map(self._computes, self.kernels))):
             return f"Inductor generated no kernel for {_listed(self.handed_over)}: ATen computed it"
         return None
