@@ -28,4 +28,4 @@ RUN pip install --no-cache-dir "$(echo /wheel/*.whl)[worker]" \
 USER opboard
 WORKDIR /home/opboard
 ENV OPBOARD_SPOOL=/spool
-CMD ["opboard", "run"]
+CMD ["opboard", "agent"]

@@ -2,6 +2,7 @@
 name: opboard
 
 x-worker: &worker
+  restart: unless-stopped
   init: true
   depends_on:
     server:
@@ -63,7 +64,7 @@ services:
       target: worker
       args:
         TORCH: ${CPU_TORCH:-torch==2.13.0}
-    command: [opboard, run, core, --backend, "eager:cpu", --backend, "inductor:cpu"]
+    command: [opboard, agent, --name, compose, --backend, "eager:cpu", --backend, "inductor:cpu"]
 
   worker-cuda:
     <<: *worker
@@ -73,13 +74,13 @@ services:
       target: worker
       args:
         TORCH: torch==2.13.0
-    command: [opboard, run, core, --backend, "eager:cuda", --backend, "inductor:cuda"]
+    command: [opboard, agent, --name, compose, --backend, "eager:cuda", --backend, "inductor:cuda"]
     deploy:
       resources:
         reservations:
           devices:
             - driver: nvidia
-              count: 1
+              count: all
               capabilities: [gpu]
 
   worker-ascend:
@@ -91,7 +92,7 @@ services:
       args:
         # A Debian or Ubuntu image of your own, with CANN, Python 3.11 or later, torch and torch_npu.
         WORKER_BASE: ${ASCEND_IMAGE:-ascend-pytorch:local}
-    command: [opboard, run, core, --backend, "eager:npu"]
+    command: [opboard, agent, --name, compose, --backend, "eager:npu"]
     group_add: ["${ASCEND_GROUP_ID:-1000}"]
     devices: [/dev/davinci0, /dev/davinci_manager, /dev/devmm_svm, /dev/hisi_hdc]
     volumes:

@@ -74,8 +74,15 @@ def test_its_commands_work_against_postgresql(compose, postgres_admin_url, tmp_p
                 while subprocess.run(health, env=env, capture_output=True).returncode:
                     assert time.monotonic() < deadline
                     time.sleep(0.2)
-                settings = {**worker["environment"], "OPBOARD_SERVER": url, "OPBOARD_OP": "relu"}
-                assert opboard(*worker["command"][1:], env=settings, cwd=tmp_path).returncode == 0
+                settings = {**worker["environment"], "OPBOARD_SERVER": url}
+                job = ["core", "--op", "relu", "--backend", "eager:cpu", "--backend", "inductor:cpu", "--wait"]
+                command = [OPBOARD, *worker["command"][1:]]
+                with subprocess.Popen(command, env={**os.environ, **settings}, cwd=tmp_path) as agent:
+                    try:
+                        assert opboard("submit", *job, env=settings, cwd=tmp_path).returncode == 0
+                    finally:
+                        agent.terminate()
+                assert agent.returncode == 0
                 runs = Board(url, SECRETS["OPBOARD_ADMIN_TOKEN"]).items("/runs", project="core")
                 assert {run["backend"]: run["counts"]["pass"] for run in runs} == {"eager:cpu": 3, "inductor:cpu": 3}
             finally:
