@@ -1,6 +1,5 @@
 """Backing up and restoring. A backup is an opboard database in one SQLite file, whichever engine it came from."""
 
-import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -27,10 +26,11 @@ def back_up(url: str, path: Path) -> int:
         if database.url.get_backend_name() == "sqlite" and not Path(database.url.database or "").is_file():
             raise BadInput(f"there is no database {database}")
         # Only its owner can read it, and it gets its name once it is whole and on disk.
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as partial:
-            with database.read() as source, _file(Path(partial.name), "rw") as target:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            (partial := Path(folder, "partial")).touch(0o600)
+            with database.read() as source, _file(partial, "rw") as target:
                 runs = _copy(source, target, str(database))
-            os.link(partial.name, path)
+            partial.rename(path)
     return runs
 
 

@@ -70,7 +70,7 @@ def postgres_admin_url():
 
 
 @contextmanager
-def _empty_database(request):
+def empty_database(request):
     if request.param == "sqlite":
         yield f"sqlite:///{request.getfixturevalue('tmp_path_factory').mktemp('database')}/board.db"
     else:
@@ -81,11 +81,11 @@ def _empty_database(request):
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request):
     """An empty database of the test's own, on each engine."""
-    with _empty_database(request) as url:
+    with empty_database(request) as url:
         yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"], scope="session")
 def shared_database_url(request):
-    with _empty_database(request) as url:
+    with empty_database(request) as url:
         yield url

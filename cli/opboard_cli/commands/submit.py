@@ -120,4 +120,6 @@ def _conclude(client: "Client", job: "Job") -> None:
         raise OpboardError(
             f"job {job['id']} " + (f"failed: {job['problem']}" if job["state"] == "failed" else "was cancelled")
         )
+    for run in job["runs"]:
+        client.wait(run["id"], _LONGEST_OUTAGE_S)  # so that what follows sees its regressions
     raise typer.Exit(1 if any(run["counts"][status] for run in job["runs"] for status in FAILURES) else 0)

@@ -29,6 +29,16 @@ def lock_fleet(connection: Connection, project: str) -> None:
     lock(connection, f"fleet of {project}")
 
 
+def lease_for(connection: Connection, agent: Agent) -> Lease | None:
+    """The share that the agent holds, which is found without reading the queue, or else the oldest that it can take."""
+    held = (jobs.c.state == "running", shares.c.state == "running", shares.c.agent_id == agent.id)
+    if row := connection.execute(select(jobs.c.request, shares).join_from(jobs, shares).where(*held)).first():
+        fields = row._asdict()
+        request = fields.pop("request")
+        return Share(**fields).terms(request)
+    return Dispatch(connection, agent.project).lend(agent)
+
+
 class Dispatch:
     """A project's active jobs, for the length of one write transaction."""
 
@@ -66,10 +76,21 @@ class Dispatch:
                     self._change(share, state="cancelled")
             self._set_state(job_id, "cancelled")
 
-    def lease_for(self, agent: Agent) -> Lease | None:
-        """The share that the agent holds, or else the oldest that it can take."""
-        share = self._held_by(agent) or self._lend(agent)
-        return share.terms(self._requests[share.job_id]) if share else None
+    def lend(self, agent: Agent) -> Lease | None:
+        for share in self._in_state("queued"):
+            request = self._requests[share.job_id]
+            if agent.id in share.failed_on or not match(share, request, [agent]).agents:
+                continue
+            if share.run_id is None:
+                self._split(share, match(share, request, self._live).agents)
+                return self.lend(agent)
+            if share.pin is None:
+                self._pin(share, agent)
+            holder = {"agent_id": agent.id, "agent_name": agent.info["name"], "lease": uuid.uuid4().hex}
+            self._change(share, state="running", unmatched=None, unmatched_since=None, **holder)
+            self._set_state(share.job_id, "running")
+            return share.terms(request)
+        return None
 
     def end_lease(self, agent: Agent, lease: str, error: str | None) -> None:
         share = self._held_by(agent)
@@ -101,22 +122,6 @@ class Dispatch:
 
     def _held_by(self, agent: Agent) -> Share | None:
         return next((share for share in self._in_state("running") if share.agent_id == agent.id), None)
-
-    def _lend(self, agent: Agent) -> Share | None:
-        for share in self._in_state("queued"):
-            request = self._requests[share.job_id]
-            if agent.id in share.failed_on or not match(share, request, [agent]).agents:
-                continue
-            if share.run_id is None:
-                self._split(share, match(share, request, self._live).agents)
-                return self._lend(agent)
-            if share.pin is None:
-                self._pin(share, agent)
-            holder = {"agent_id": agent.id, "agent_name": agent.info["name"], "lease": uuid.uuid4().hex}
-            self._change(share, state="running", unmatched=None, unmatched_since=None, **holder)
-            self._set_state(share.job_id, "running")
-            return share
-        return None
 
     def _split(self, whole: Share, agents: list[Agent]) -> None:
         """One run for each kind of hardware, so that none of their series has a gap."""

@@ -7,7 +7,7 @@ from opboard.jobs import AGENT_INFO, JOB_REQUEST, LEASE_END, AgentInfo, Job, Job
 from opboard.models import Segment
 from opboard_server.access.guards import Reader, Writer
 from opboard_server.fleet import agents, jobs, schedules
-from opboard_server.fleet.dispatch import Dispatch, lock_fleet
+from opboard_server.fleet.dispatch import Dispatch, lease_for, lock_fleet
 from opboard_server.fleet.schedules import NEW_SCHEDULE, Schedule
 from opboard_server.http import Json, Page, Paged, SmallBody, Store, takes
 from opboard_server.regressions.endpoints import PathId
@@ -69,7 +69,7 @@ def heartbeat(caller: Writer, database: Store, id: Segment, body: SmallBody) -> 
     with database.write() as connection:
         lock_fleet(connection, info["project"])
         agent = agents.hear_from(connection, id, info)
-        return Json({"lease": Dispatch(connection, agent.project).lease_for(agent)})
+        return Json({"lease": lease_for(connection, agent)})
 
 
 @router.post("/agents/{id}/done", response_model=PublicAgent, openapi_extra=takes(LEASE_END))

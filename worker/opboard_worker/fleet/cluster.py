@@ -3,11 +3,13 @@
 import hashlib
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayActorError, RayError
@@ -60,8 +62,6 @@ class RayPool:
         devices = {name.partition(":")[2] for name in setup.backends}
         if len(devices) > 1 or any(":" in device for device in devices):
             raise BadInput("--ray takes the backends of one kind of device, without its number: Ray hands them out")
-        if address == "local":
-            raise BadInput("--ray needs a cluster that is running: start one with `ray start --head`")
         (device,) = devices
         device = device if device != "cpu" or not setup.against else setup.against.partition(":")[2]
         self._resource = _RESOURCES.get(device, device.upper())
@@ -74,6 +74,11 @@ class RayPool:
 
     def __enter__(self) -> Self:
         try:
+            place = urlsplit(f"//{self._address.rpartition('//')[2]}")
+            if place.port:  # Ray itself would keep trying for many minutes
+                socket.create_connection((place.hostname, place.port), 10).close()
+            elif self._address != "auto":
+                raise ValueError("write it as HOST:PORT or auto, for a cluster that is running")
             ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError, RayError) as error:
             raise OpboardError(f"cannot reach Ray at {self._address}: {' '.join(str(error).split())}") from None
