@@ -97,6 +97,7 @@ def _work_for(parent: Connection) -> None:
     gc.disable()
     worker = _Worker(parent, parent.recv())
     gc.freeze()  # torch's million objects need no collecting
+    gc.set_threshold(20_000)
     gc.enable()
     parent.send(messages.Ready())
     while True:

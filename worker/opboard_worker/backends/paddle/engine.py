@@ -82,6 +82,11 @@ class PaddleProgram(ForeignProgram):
             self.fallback = f"Paddle made its output on the CPU, not on {self.place}"
         return from_dlpack(tensor.detach().cpu()).clone()
 
+    def require_kernels(self, translation: Translation, tensors: Tensors) -> None:
+        """A graph moves an operator that the device lacks to the CPU in silence, where dynamic mode raises."""
+        if self.place != "cpu":
+            translation(*map(self.to_paddle, (*translation.weights, *tensors)))
+
     def dynamic_runner(self, function: Callable[..., Sequence[Any]], translation: Translation) -> Runner:
         """For a function that is called on Paddle's tensors. Paddle's gradients flow into torch's autograd."""
         weights = [self.to_paddle(weight) for weight in translation.weights]

@@ -44,6 +44,7 @@ def static_program(translation: Translation, tensors: Tensors) -> tuple[Any, lis
 class _Executed(PaddleProgram):
     def translate(self, exported: ExportedProgram, tensors: Tensors) -> Runner:
         translation = Translation(exported)
+        self.require_kernels(translation, tensors)
         with static_mode():
             program, inputs, outputs = static_program(translation, tensors)
             executor, scope = paddle.static.Executor(self.place), paddle.static.Scope()

@@ -42,6 +42,7 @@ class Converted(PaddleProgram):
 
     def translate(self, exported: ExportedProgram, tensors: Tensors) -> Runner:
         translation = Translation(exported)
+        self.require_kernels(translation, tensors)
 
         @paddle.jit.marker.unified  # it has no control flow to rewrite
         def translated(inputs: list[Any]) -> list[Any]:
