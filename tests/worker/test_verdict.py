@@ -279,6 +279,11 @@ def test_a_reference_that_reads_bits_is_not_widened():
     assert verdict(torch.clone, "mine", drawn((9, 8)), reference=truncated)["status"] == "fail"
 
 
+def test_a_factory_has_a_float64_truth_too():
+    result = verdict(lambda: torch.linspace(0, 1, 99, dtype=torch.bfloat16), "linspace", lambda make: (), "bfloat16")
+    assert (result["status"], result.get("reference"), result["max_abs_error"] > 0) == ("pass", None, True)
+
+
 def test_a_captured_tensor_is_widened_too():
     weight = torch.ones(9, 4)
     result = verdict(lambda x: x @ weight, "matmul", drawn((3, 9)))

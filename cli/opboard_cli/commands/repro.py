@@ -1,13 +1,23 @@
 """`opboard repro`."""
 
+import sys
+import warnings
+from contextlib import closing, redirect_stdout
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from opboard.errors import OpboardError
 from opboard_cli.commands import run
 from opboard_cli.options import option
+
+if TYPE_CHECKING:
+    from opboard.models import Result
+    from opboard_worker.execution.messages import Setup
+
+_MOST_TRIES = 5  # of failing cases, where one cannot be written as a script
 
 
 def register(app: typer.Typer) -> None:
@@ -24,10 +34,6 @@ def repro(
     output: Annotated[Path | None, option("--output", "Default: standard output.", metavar="FILE.py")] = None,
 ) -> None:
     """Shrink the first selected case that fails, and write a script that shows the fault with torch alone."""
-    import sys
-    import warnings
-    from contextlib import closing, redirect_stdout
-
     from opboard.destination import Destination
     from opboard.models import FAILURES
     from opboard_worker.execution.messages import Setup
@@ -35,10 +41,25 @@ def repro(
 
     setup = Setup(tuple(sources or ["core"]), (backend,), timing=False)
     request = Request(setup, run.selection(op, dtype, case), timeout=timeout, jobs=1)
+    problem = OpboardError(f"none of the selected cases fails on {backend}, so there is nothing to reproduce")
     with closing(execute(request, Destination())) as events:
-        failure = next((event for event in events if isinstance(event, dict) and event["status"] in FAILURES), None)
-    if failure is None:
-        raise OpboardError(f"none of the selected cases fails on {backend}, so there is nothing to reproduce")
+        failures = (event for event in events if isinstance(event, dict) and event["status"] in FAILURES)
+        for failure in islice(failures, _MOST_TRIES):
+            try:
+                script = _script(setup, failure, timeout)
+                break
+            except OpboardError as error:
+                problem = error
+        else:
+            raise problem
+    if output:
+        output.write_text(script, encoding="utf-8")
+    else:
+        typer.echo(script, nl=False)
+
+
+def _script(setup: "Setup", failure: "Result", timeout: float) -> str:
+    import torch
 
     from opboard_worker.backends.registry import open_backend
     from opboard_worker.cases.catalogue import Catalogue
@@ -47,9 +68,6 @@ def repro(
 
     key = CaseKey(failure["op"], failure["dtype"], failure["case"])
     typer.echo(f"Shrinking {key}", err=True)
+    torch.set_num_threads(setup.threads)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
-        script = reproduce(Catalogue(setup.sources)[key], open_backend(backend), failure, timeout)
-    if output:
-        output.write_text(script, encoding="utf-8")
-    else:
-        typer.echo(script, nl=False)
+        return reproduce(Catalogue(setup.sources)[key], open_backend(setup.backends[0]), failure, timeout)

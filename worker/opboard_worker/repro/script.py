@@ -65,9 +65,10 @@ def write_script(
         ]
     )
     imports = [f"from {module} import {name}" for module, name in _IMPORTS if re.search(rf"(?<![\w.]){name}\b", code)]
+    threads = f"torch.set_num_threads({torch.get_num_threads()})"  # the order of a sum can depend on it
     comment = [f"{case.key.op} in {case.key.dtype} on {backend}, torch {torch.__version__}:", *story.splitlines()[:3]]
     heading = textwrap.wrap(" ".join(comment), 100, initial_indent="# ", subsequent_indent="# ")
-    return "\n".join([*heading, *imports, "", "import torch", "\n", code, ""])
+    return "\n".join([*heading, *imports, "", "import torch", "", threads, "\n", code, ""])
 
 
 def _runner(engine: str) -> str:

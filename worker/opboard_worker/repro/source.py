@@ -3,6 +3,7 @@
 import base64
 import textwrap
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -61,6 +62,8 @@ class Source(TorchFunctionMode):
             return repr(float(value))
         if isinstance(value, int | str | torch.dtype | torch.layout | torch.memory_format | None) or value is ...:
             return repr(value)
+        if _is_default_module(value):
+            return f"torch.nn.{type(value).__name__}()"
         raise Inexpressible(f"an argument of type {type(value).__name__}")
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -124,6 +127,13 @@ class Source(TorchFunctionMode):
                 break_on_hyphens=False,
             )
         )
+
+
+def _is_default_module(value: Any) -> bool:
+    """Whether it is one of torch's modules, just as its constructor makes it without arguments."""
+    with suppress(TypeError, RuntimeError):
+        return getattr(torch.nn, type(value).__name__, None) is type(value) and vars(type(value)()) == vars(value)
+    return False
 
 
 def _public_name(func: Any) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from opboard.measures import FORMATS, Floats, Format, ulp
 from opboard.models import AccuracyClass
-from opboard_worker.tensors import Array, to_array
+from opboard_worker.tensors import Array, is_inexact, to_array
 from opboard_worker.verdict import operators
 from opboard_worker.verdict.nudging import MORE_ROUNDS, ROUNDS
 from opboard_worker.verdict.oracle import Expectation, Oracle
@@ -49,6 +49,7 @@ class Allowance:
         """Next to a step, either side of it is right."""
         allowed = np.zeros(self._centre.shape)
         if self._rule.sensitivities:
+            allowed = np.floor(np.abs(self._centre * self._rule.nudge))  # a float does not hold every large integer
             for moved in self._nudged(self._rule.nudge * self._rule.sensitivities, MORE_ROUNDS):
                 allowed = np.maximum(allowed, np.abs(moved.astype(np.float64) - self._centre))
         return allowed
@@ -69,7 +70,8 @@ class Allowance:
         """Whether each element is held to its own size, however small that is beside the others."""
         oracle = self._oracle
         is_spelled_out = oracle.case.is_own_truth and oracle.trace.chained  # then each step rounds at its own scale
-        return not self._is_gradient and not is_spelled_out and oracle.nature.is_elementwise
+        can_nudge_all = all(map(is_inexact, self._expectation.draw.call.tensors))
+        return not self._is_gradient and not is_spelled_out and can_nudge_all and oracle.nature.is_elementwise
 
     def _nudged(self, size: float, rounds: int) -> list[Array]:
         truths = (seen.values.get(self._name) for seen in self._oracle.nudged(self._expectation, size, rounds))
@@ -94,8 +96,11 @@ class Allowance:
         if not change.size:
             return 0.0
         nudge = self._rule.nudge
-        if self._oracle.nature.names & (operators.FACTORISATIONS | operators.TRANSFORMS):
+        if self._oracle.nature.names & operators.TRANSFORMS:
             magnitude = magnitude.max(keepdims=True)  # they mix every element with the largest
+        elif self._oracle.nature.names & operators.FACTORISATIONS:
+            rows = np.atleast_1d(np.where(known, np.abs(self._centre), 0.0))
+            magnitude = np.hypot.reduce(rows, axis=-1, keepdims=True).max(keepdims=True)  # and these, whole rows
         # A window or a grid has no input to nudge, but is made of constants near 1.
         scale = _rms(magnitude) if self._oracle.nature.has_floats else max(_rms(magnitude), 1.0)
         output = next(iter(self._expectation.truth.outputs.values()))

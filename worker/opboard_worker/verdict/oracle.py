@@ -50,7 +50,7 @@ class Oracle:
     def __init__(self, case: Case, ordinary: Draw) -> None:
         self.case = case
         formats = [format_of(tensor.dtype) for tensor in (*ordinary.call.tensors, *ordinary.call.weights)]
-        self.input_format: Format = max(filter(None, formats), default=FORMATS["float32"])
+        self.input_format: Format = max(filter(None, formats), default=FORMATS.get(case.key.dtype, FORMATS["float32"]))
         self.mixes_float64 = FORMATS["float64"] in formats and self.input_format != FORMATS["float64"]
         self._evaluator = Evaluator(case, self.input_format)
         self.trace = Trace()
@@ -88,7 +88,8 @@ class Oracle:
         expectation = self.first if draw is self.first.draw else self._with_truth(draw, self._model(draw))
         if self.judges_gradients(draw):
             self._settle_gradients(expectation)
-        if self.trace.has_scalars and self.nature.accuracy != "conditioned" and self.input_format != FORMATS["float64"]:
+        is_not_nudged = self.nature.accuracy != "conditioned" or not self.nature.has_floats
+        if self.trace.has_scalars and is_not_nudged and self.input_format != FORMATS["float64"]:
             for dtype in filter(format_of, {torch.float32, torch_dtype(self.case.key.dtype)}):
                 with suppress(Exception):
                     expectation.alternatives.append(self._evaluator.outputs(draw.call, scalars_as=dtype))

@@ -72,7 +72,7 @@ class Tracer(TorchFunctionMode):
         inputs = [leaf for leaf in arguments if isinstance(leaf, torch.Tensor)]
         if not outputs or not any(map(is_inexact, inputs + outputs)):
             return
-        trace.names.add(name)
+        trace.names.add("matrix_norm" if name == "norm" and _needs_singular_values(func, args, kwargs) else name)
         trace.has_scalars |= any(isinstance(leaf, float | complex) or _is_large(leaf) for leaf in arguments)
         reads_bits = name == "view" and any(isinstance(leaf, torch.dtype) for leaf in arguments)
         trace.is_tied_to_dtype |= reads_bits or name == "nextafter"
@@ -89,6 +89,13 @@ class Tracer(TorchFunctionMode):
             trace.narrow_steps += any(format.eps > FORMATS["float32"].eps for format in formats)
         if accuracy == "conditioned":
             trace.longest_sum = max(trace.longest_sum, _terms_per_output(name, inputs, outputs[0]))
+
+
+def _needs_singular_values(norm: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    order = args[1] if len(args) > 1 else kwargs.get("ord", kwargs.get("p"))
+    dims = args[2] if len(args) > 2 else kwargs.get("dim")
+    of_matrices = args[0].ndim == 2 if dims is None else isinstance(dims, tuple | list) and len(dims) == 2
+    return order == "nuc" or (norm is torch.linalg.norm and order in (2, -2) and of_matrices)
 
 
 def _is_large(leaf: Any) -> bool:
