@@ -1,7 +1,6 @@
 """Operators computed without torch, since its float64 kernels share faults with its narrower ones."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -88,6 +87,10 @@ def _along(function: Callable[..., Any]) -> Callable[..., Any]:
     return reduce
 
 
+def _cumsum(x: Array, dim: int) -> Any:
+    return np.cumsum(x, dim)
+
+
 def _softmax(x: Array, dim: int, _stacklevel: int = 0) -> Any:
     return special.softmax(x, dim)
 
@@ -95,11 +98,11 @@ def _softmax(x: Array, dim: int, _stacklevel: int = 0) -> Any:
 # For float64 and integer cases, which would otherwise be compared with themselves on eager CPU.
 REDUCING: dict[str, Callable[..., Any]] = {
     **{name: _along(getattr(np, name)) for name in ("sum", "mean", "prod", "amax", "amin")},
-    **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), operator.matmul),
-    "cumsum": lambda x, dim: np.cumsum(x, dim),
+    "cumsum": _cumsum,
     "logsumexp": _along(special.logsumexp),
     "softmax": _softmax,
 }
+REDUCING |= dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot"), np.matmul)
 
 
 def compute(name: str, args: list[Any], kwargs: dict[str, Any], like: Array) -> Array | None:
