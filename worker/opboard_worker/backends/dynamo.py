@@ -14,6 +14,7 @@ import torch._functorch.config
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
 from opboard_worker.backends.errors import first_line
+from opboard_worker.tensors import memory_of
 from opboard_worker.trees import leaves, tensors_in
 
 Compiled = Callable[..., Any]
@@ -123,9 +124,8 @@ class DynamoProgram(Program):
 
 
 def _are_views(outputs: list[torch.Tensor], inputs: list[torch.Tensor]) -> bool:
-    return all(
-        not output.numel() or any(torch._C._is_alias_of(output, given) for given in inputs) for output in outputs
-    )
+    given = set(map(memory_of, inputs))
+    return all(memory_of(output) in given or not output.numel() for output in outputs)
 
 
 @contextmanager
