@@ -1,7 +1,9 @@
-"""Which cases a run's selection covers."""
+"""Which part of a suite a run covers: its selection, and its shard."""
 
+import re
 from fnmatch import fnmatchcase
 
+from opboard.errors import BadInput
 from opboard.models import Selection
 
 
@@ -15,3 +17,13 @@ def selects(selection: Selection | None, op: str, dtype: str, case: str) -> bool
         return True
     dtypes, cases = selection.get("dtype"), selection.get("case")
     return (not dtypes or dtype in dtypes) and (not cases or case in cases) and selects_op(selection, op)
+
+
+def parse_shard(text: str | None) -> tuple[int, int] | None:
+    """Which shard, counted from 1, of how many."""
+    if not text:
+        return None
+    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadInput(f"shard {text!r}: write it as I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])

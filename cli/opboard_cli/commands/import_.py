@@ -39,7 +39,7 @@ def import_files(
     variant: options.Variant = None,
 ) -> None:
     """Put test reports, benchmark reports and results files on the board."""
-    from opboard.importers.job import Import, Settings, parse_shard
+    from opboard.importers.job import Import, Settings, shard_of_run
     from opboard.importers.naming import compile_pattern
     from opboard.importers.placing import Placer
     from opboard.importers.sources import find_sources
@@ -59,7 +59,7 @@ def import_files(
         variant=variant,
     )
     placer = Placer(backend, engine, [compile_pattern(each) for each in pattern or ()])
-    with Import(destination, Settings(placer, suite, parse_shard(shard, run_id, backend))) as job:
+    with Import(destination, Settings(placer, suite, shard_of_run(shard, run_id, backend))) as job:
         job.read(find_sources(files, output))
         for note in job.notes:
             print(f"opboard: {note}", file=sys.stderr)

@@ -1,6 +1,5 @@
 """`opboard run`."""
 
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -65,6 +64,7 @@ def run(
 ) -> None:
     """Run cases on backends, judge and time them, and report the results."""
     from opboard.client import run_path
+    from opboard.selection import parse_shard
     from opboard_cli.watching import watch
     from opboard_worker.execution.messages import Setup
     from opboard_worker.execution.runs import Request, execute
@@ -92,7 +92,7 @@ def run(
     )
     backends = tuple(dict.fromkeys(backend or ["eager:cpu"]))
     setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads, tuple(imports or ()))
-    request = Request(setup, selection(op, dtype, case), _shard(shard), timeout, jobs, resume, ray)
+    request = Request(setup, selection(op, dtype, case), parse_shard(shard), timeout, jobs, resume, ray)
     runs = watch(execute(request, destination))
     for watched in runs if server else ():
         typer.echo(f"{watched.header.info['backend']}: {(server or '').rstrip('/')}{run_path(watched.header.id)}")
@@ -112,12 +112,3 @@ def selection(op: list[str] | None, dtype: list[str] | None, case: list[str] | N
     if case:
         chosen["case"] = case
     return chosen
-
-
-def _shard(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise BadInput(f"--shard {text}: write it as I/N, with I from 1 to N")
-    return int(match[1]), int(match[2])

@@ -1,6 +1,5 @@
 """One import: read every file, then deliver the runs."""
 
-import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,6 +23,7 @@ from opboard.importers.staging import Batch, StagedRun
 from opboard.models import Result
 from opboard.reporter import Reporter
 from opboard.results_file import RunHeader, read_results_file
+from opboard.selection import parse_shard
 
 _BATCH = 2000
 
@@ -35,15 +35,11 @@ class Settings:
     shard: tuple[int, int] | None = None
 
 
-def parse_shard(text: str | None, run_id: str | None, backend: str | None) -> tuple[int, int] | None:
-    if not text:
-        return None
-    match = re.fullmatch(r"(\d{1,5})/(\d{1,5})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise BadInput(f"shard {text!r}: write it as I/N, with I from 1 to N")
-    if not (run_id and backend):
+def shard_of_run(text: str | None, run_id: str | None, backend: str | None) -> tuple[int, int] | None:
+    shard = parse_shard(text)
+    if shard and not (run_id and backend):
         raise BadInput("a shard needs a run id and a backend, so that every shard joins the same run")
-    return int(match[1]), int(match[2])
+    return shard
 
 
 class Import:

@@ -13,7 +13,7 @@ import pytest
 from opboard import provenance
 from opboard.destination import Destination, parse_environment
 from opboard.errors import OpboardError, Refused
-from opboard.importers.job import Import, Settings, parse_shard
+from opboard.importers.job import Import, Settings, shard_of_run
 from opboard.importers.naming import compile_pattern
 from opboard.importers.outcomes import Report, Row, split_node_id
 from opboard.importers.placing import Placer
@@ -114,7 +114,7 @@ def _read_options(config: pytest.Config) -> tuple[Destination, Settings]:
         environment=parse_environment(env),
         **said,
     )
-    return destination, Settings(placer, suite, parse_shard(shard, destination.run_id, backend))
+    return destination, Settings(placer, suite, shard_of_run(shard, destination.run_id, backend))
 
 
 def _suite(config: pytest.Config) -> str:
