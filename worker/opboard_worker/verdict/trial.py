@@ -67,7 +67,8 @@ class Trial:
         truth, actual = self.expectation.truth, self.seen.values
         names = [name for name in truth.gradients if name in actual]
         if not self._oracle.case.gradients_only:
-            names = [*truth.judged_outputs, *properties.updated_inputs(self.expectation), *names]
+            # A wrong update comes first: it explains a wrong output that is that same input.
+            names = [*properties.updated_inputs(self.expectation), *truth.judged_outputs, *names]
         expected, rival = truth.values, self._rival.values if self._rival else {}
         faults = []
         for name in names:
