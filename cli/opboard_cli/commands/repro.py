@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from opboard.models import Result
     from opboard_worker.execution.messages import Setup
 
+# Not OPBOARD_OUTPUT, which names a results file that a script must not overwrite.
+Script = Annotated[
+    Path | None, typer.Option("--output", envvar="OPBOARD_REPRO_OUTPUT", help="Default: stdout.", metavar="FILE.py")
+]
 _MOST_TRIES = 5  # of failing cases, where one cannot be written as a script
 
 
@@ -31,7 +35,7 @@ def repro(
     dtype: run.Dtypes = None,
     case: run.Cases = None,
     timeout: Annotated[float, option("--timeout", "For each case and each script.", metavar="SECONDS", min=0.1)] = 300,
-    output: Annotated[Path | None, option("--output", "Default: standard output.", metavar="FILE.py")] = None,
+    output: Script = None,
 ) -> None:
     """Shrink the first selected case that fails, and write a script that shows the fault with torch alone."""
     from opboard.destination import Destination
