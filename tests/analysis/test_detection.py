@@ -1,12 +1,16 @@
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from opboard.analysis.causes import commits_link, shared
+from opboard.analysis.detection import replay
+from opboard.analysis.history import runs_of
 from opboard.analysis.snapshot import Snapshot
 from opboard.models import STATUSES
-from tests.analysis.made import detected, suite, timed
+from tests.analysis.made import INFO, detected, suite, timed
 from tests.support.servers import result
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -193,3 +197,18 @@ def test_commit_links_are_web_addresses_or_nothing():
     )
     for repository in ("javascript:alert(1)", "https://a.org/b) [c](d", 7, None):
         assert commits_link({"repository": repository}, "x", "y") is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_blurred_slowdown_stays_with_its_own_run_where_that_slowed_others(seed):
+    rng = random.Random(seed)
+
+    def factors(run):
+        clear = [3 if run >= 10 else 1] * 2 + [3 if run >= 12 else 1] * 4
+        blurred = [(1.15 if run >= 10 else 1) * rng.gauss(1, 0.03) for _ in range(6)]
+        return [*clear, *blurred, *[1] * 20]
+
+    cases, runs = runs_of(*((f"run{run}", INFO, timed(factors(run))) for run in range(24)))
+    at_ten = [change for _, found in replay(runs, cases) for change in found if change.run == 10]
+    assert len(at_ten) > 2
+    assert {change.together for change in at_ten} == {None}

@@ -124,7 +124,7 @@ def _repay(earlier: Sequence[Change], speedup: Change) -> None:
 
 
 def _gather(times: _Times, found: list[Change], sure: list[bool], known: Sequence[Change]) -> None:
-    """Let a step whose run is uncertain join the steps that lie beside it."""
+    """Let a step whose run is uncertain join the steps that lie beside it, unless its own run has some."""
     anchors = Counter(
         (change.worse, times.place[run])
         for change in known
@@ -135,6 +135,7 @@ def _gather(times: _Times, found: list[Change], sure: list[bool], known: Sequenc
     unsure = [change for change, exact in zip(found, sure, strict=True) if not exact]
     for change in sorted(unsure, key=lambda change: -votes[change.worse, change.run]):
         own = times.place[change.run]
-        place = max(range(own - _BLUR, own + _BLUR + 1), key=lambda at: (anchors[change.worse, at], at == own))
+        nearby = [own] if anchors[change.worse, own] else range(own - _BLUR, own + _BLUR + 1)
+        place = max(nearby, key=lambda at: (anchors[change.worse, at], at == own))
         anchors[change.worse, place] += 1
         change.together = None if place == own else times.runs[place].key

@@ -59,8 +59,12 @@ def regressions(visit: Visit, project: Segment, state: Shelf = "open", cause: _I
         causes = list(islice(_causes(connection, where, filter, shown + 1), shown + 1))
 
         def members_of(one: Cause) -> list[Regression]:
-            listed = store.list_regressions(connection, replace(where, cause=one["id"]), members + 1)
-            return [regression for regression in listed if filter.allows("kind", regression["kind"])]
+            listed: list[Regression] = []
+            for kind in KINDS:  # the worst first
+                if kind in one["kinds"] and filter.allows("kind", kind) and len(listed) <= members:
+                    of_kind = replace(where, cause=one["id"], kind=kind)
+                    listed += store.list_regressions(connection, of_kind, members + 1 - len(listed))
+            return listed
 
         def every() -> Iterator[Regression]:
             listed = store.list_regressions(connection, where, 10**6)
