@@ -38,6 +38,13 @@ def test_a_job_is_submitted_followed_and_cancelled_and_a_schedule_is_kept(site, 
     site.run([result()], id=lease["run"], planned=3, finish=False)
     expect(tab.locator("#jobs")).to_contain_text("1 of 3", timeout=30_000)
 
+    tab.get_by_label("Filter").fill("backend:*npu")
+    expect(tab.locator("#agents")).to_contain_text("No agent matches")
+    expect(tab.locator("#jobs")).to_contain_text("No recent job matches")
+    tab.get_by_label("Filter").fill("cuda hardware:H100 suite:core")
+    expect(tab.locator("#agents")).to_contain_text(MARKUP)
+    expect(tab.locator("#jobs")).to_contain_text("1 of 3")
+
     tab.get_by_label("Schedule, in UTC").fill("0 0 29 2 *")
     tab.get_by_role("button", name="Submit job").click()
     expect(tab.locator("#schedules")).to_contain_text("0 0 29 2 *")

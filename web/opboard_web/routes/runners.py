@@ -1,6 +1,7 @@
 """Is the fleet alive, and what is it working on?"""
 
 import shlex
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -13,6 +14,7 @@ from opboard_server.fleet.dispatch import Dispatch
 from opboard_server.http import Form, Store
 from opboard_server.regressions.endpoints import PathId
 from opboard_web import links
+from opboard_web.filter import Filter
 from opboard_web.routes.visit import Visit, checked, go_to
 
 router = APIRouter()
@@ -24,6 +26,7 @@ _JOBS_SHOWN = 30
 def runners_page(visit: Visit, project: Segment) -> Response:
     """Agents may come before the project's first run."""
     visit.caller.check_project(project)
+    filter = visit.filter("backend", "hardware", "suite")
     most = min(visit.rows or _JOBS_SHOWN, 10_000)
     with visit.database.read() as connection:
         busy = jobs.jobs_by_agent(connection, project)
@@ -32,12 +35,15 @@ def runners_page(visit: Visit, project: Segment) -> Response:
         planned = schedules.list_schedules(connection, project)
     live = [agent for agent in fleet if agent["alive"]]
     server = str(visit.request.base_url).rstrip("/")
+    shown_agents = [agent for agent in fleet if _matches(filter, agent["offers"], agent["suites"])]
+    shown_jobs = [job for job in latest[:most] if _matches(filter, job["shares"], [job["suite"]])]
     return visit.answer(
         "runners.html",
-        {"agents": lambda: fleet, "jobs": lambda: latest[:most], "schedules": lambda: planned},
+        {"agents": lambda: shown_agents, "jobs": lambda: shown_jobs, "schedules": lambda: planned},
         project=project,
-        agents=fleet,
-        jobs=latest[:most],
+        agents=shown_agents,
+        any_alive=bool(live),
+        jobs=shown_jobs,
         has_more=len(latest) > most,
         schedules=planned,
         suites=sorted({suite for agent in live for suite in agent["suites"]}),
@@ -45,6 +51,11 @@ def runners_page(visit: Visit, project: Segment) -> Response:
         start_agent=shlex.join(["opboard", "agent", "--server", server, "--project", project]),
         live=any(job["state"] in ACTIVE for job in latest) or not live,
     )
+
+
+def _matches(filter: Filter, places: Iterable[Mapping[str, Any]], suites: Iterable[str]) -> bool:
+    is_placed = any(filter.allows_row(place, "backend", "hardware") for place in places)
+    return not filter or (is_placed and any(filter.allows("suite", suite) for suite in suites))
 
 
 @router.post("/p/{project}/runners")
