@@ -1,11 +1,15 @@
 """`opboard run` as its users see it: what it prints, where results go, and bad input."""
 
 import json
+import os
+import signal
 import socket
+import subprocess
+import time
 
 import pytest
 
-from tests.support.commands import opboard
+from tests.support.commands import OPBOARD, opboard
 from tests.support.running import run_cases, write_cases
 
 SOUND = 'case(op="neg", name="sound", dtypes=["float32", "bf16"], inputs=one)(torch.neg)\n'
@@ -102,3 +106,20 @@ def test_results_outlive_a_server_that_cannot_be_reached(tmp_path, server):
     assert str(kept) in done.stderr
     assert opboard("import", kept, "--server", server.url, env=server.env).returncode == 0
     assert server.wait("r")["counts"]["pass"] == 2
+
+
+def test_an_interruption_keeps_what_every_backend_measured(tmp_path, server):
+    stalls = 'case(op="zzz", inputs=lambda make: (open("stalled", "w").close(), time.sleep(600)))(torch.neg)\n'
+    backends = ["--backend=eager:cpu", "--backend=static-runtime:cpu", "--jobs=1"]
+    places = ["--server", server.url, "--run-id=r", "--output=out.jsonl"]
+    command = [OPBOARD, "run", write_cases(tmp_path, SOUND + stalls), *backends, *places]
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, **server.env}) as process:
+        while not (tmp_path / "stalled").exists() and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(1)  # the answer before the stall is still on its way to the parent
+        process.send_signal(signal.SIGINT)
+    lines = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert [line.get("status", "run") for line in lines] == ["run", "pass", "pass"] * 2
+    for backend in ("eager:cpu", "static-runtime:cpu"):
+        run = server.get(f"/runs/r-{backend}")
+        assert (run["state"], run["counts"]["pass"]) == ("open", 2)

@@ -1,7 +1,7 @@
 """From a request to reported runs, one for each backend."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import groupby
@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from opboard.destination import Destination
 from opboard.errors import BadInput
 from opboard.models import MAX_NAME, Result, Selection, clip
-from opboard.reporter import Reporter
 from opboard.results_file import RunHeader
 from opboard.resuming import progress_of
 from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.messages import Setup
 from opboard_worker.execution.pool import Pool
+from opboard_worker.execution.reports import Reports
 
 if TYPE_CHECKING:
     from opboard_worker.fleet.cluster import RayPool
@@ -56,7 +56,7 @@ def execute(request: Request, destination: Destination) -> Generator[RunHeader |
     shard, shards = request.shard or (None, None)
     if shards and shards > 1 and destination.server and not destination.run_id:
         raise BadInput("--shard needs --run-id, the same for every shard, so that they join one run")
-    with request.pool() as pool, Reporter(destination) as reporter:
+    with request.pool() as pool, Reports.open(destination, setup.backends) as reports:
         inventory = pool.survey(request.selection, 1 if request.selection else request.jobs_on(setup.backends[0]))
         if not inventory.keys:
             chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
@@ -86,30 +86,5 @@ def execute(request: Request, destination: Destination) -> Generator[RunHeader |
 
         for (jobs, left), group in groupby(setup.backends, work_on):
             headers = {backend: progress[backend].header for backend in group}
-            for backend, results in _one_after_another(list(headers), pool.run(list(headers), left, jobs)):
-                earlier = list(filter(None, map(progress[backend].results.get, keys)))
-                reporter.begin(headers[backend])
-                reporter.add(earlier)
-                yield headers[backend]
-                yield from earlier
-                for result in results:
-                    reporter.add([result])
-                    yield result
-                reporter.finish()
-
-
-def _one_after_another(
-    backends: list[str], mixed: Iterator[tuple[str, Result]]
-) -> Iterator[tuple[str, Iterable[Result]]]:
-    """Backends run together to share each truth. The first one's results flow at once, and the others' wait."""
-    waiting: dict[str, list[Result]] = {backend: [] for backend in backends[1:]}
-
-    def flowing() -> Iterator[Result]:
-        for backend, result in mixed:
-            if backend in waiting:
-                waiting[backend].append(result)
-            else:
-                yield result
-
-    yield backends[0], flowing()
-    yield from waiting.items()
+            earlier = {backend: list(filter(None, map(progress[backend].results.get, keys))) for backend in headers}
+            yield from reports.of(headers, earlier, pool.run(list(headers), left, jobs))
