@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from opboard.destination import Destination
 
 
-def option(flag: str, help: str, **settings: Any) -> Any:
-    """An option that its `OPBOARD_*` variable also sets."""
-    variable = "OPBOARD_" + flag.removeprefix("--").replace("-", "_").upper()
+def option(flag: str, help: str, variable: str | None = None, **settings: Any) -> Any:
+    """An option that its `OPBOARD_*` variable also sets. The variable is named after the flag, unless given."""
+    variable = variable or "OPBOARD_" + flag.removeprefix("--").replace("-", "_").upper()
     return typer.Option(flag, envvar=variable, help=help, **settings)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from opboard.errors import BadInput
+from opboard_cli.options import option
 
 
 def register(app: typer.Typer) -> None:
@@ -14,7 +15,7 @@ def report(
     files: Annotated[list[Path], typer.Argument(metavar="FILE.jsonl...", help="Results files.")],
     # Not OPBOARD_OUTPUT: that names a results file, which a report must never replace.
     output: Annotated[
-        Path, typer.Option("--output", envvar="OPBOARD_REPORT_OUTPUT", metavar="FILE.html", help="Where to write it.")
+        Path, option("--output", "Where to write it.", "OPBOARD_REPORT_OUTPUT", metavar="FILE.html")
     ] = Path("report.html"),
 ) -> None:
     """Write one self-contained HTML file from results files, for someone who has no server."""

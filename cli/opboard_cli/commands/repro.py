@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from opboard_worker.execution.messages import Setup
 
 # Not OPBOARD_OUTPUT, which names a results file that a script must not overwrite.
-Script = Annotated[
-    Path | None, typer.Option("--output", envvar="OPBOARD_REPRO_OUTPUT", help="Default: stdout.", metavar="FILE.py")
-]
+Script = Annotated[Path | None, option("--output", "Default: stdout.", "OPBOARD_REPRO_OUTPUT", metavar="FILE.py")]
 _MOST_TRIES = 5  # of failing cases, where one cannot be written as a script
 
 
