@@ -22,6 +22,11 @@ def format_of(dtype: torch.dtype) -> Format | None:
     return FORMATS.get(dtype_name(dtype))
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    """Empty for what is no tensor or array."""
+    return tuple(getattr(value, "shape", ()))
+
+
 def is_inexact(tensor: torch.Tensor) -> bool:
     return format_of(tensor.dtype) is not None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from opboard.measures import FORMATS, Floats, Format, ulp
 from opboard.models import AccuracyClass
-from opboard_worker.tensors import Array, is_inexact, to_array
+from opboard_worker.tensors import Array, is_inexact, shape_of, to_array
 from opboard_worker.verdict import operators
 from opboard_worker.verdict.nudging import MORE_ROUNDS, ROUNDS
 from opboard_worker.verdict.oracle import Expectation, Oracle
@@ -18,15 +18,17 @@ _FLOAT64 = FORMATS["float64"]
 class Allowance:
     """For the value called `name`, which is stored in the format `stored`."""
 
-    def __init__(self, oracle: Oracle, expectation: Expectation, name: str, stored: Format) -> None:
+    def __init__(
+        self, oracle: Oracle, expectation: Expectation, name: str, accuracy: AccuracyClass, stored: Format
+    ) -> None:
         self._oracle, self._expectation, self._name = oracle, expectation, name
         self._is_gradient = name in expectation.truth.gradients
         self._centre = to_array(expectation.unnudged.get(name, expectation.truth.values[name]))
-        self.accuracy: AccuracyClass = "conditioned" if self._is_gradient else oracle.nature.accuracy
+        self._accuracy = accuracy
         formats = [stored, oracle.trace.coarsest, oracle.input_format if self._is_gradient else None]
-        if self.accuracy == "conditioned" and oracle.mixes_float64:
+        if self._accuracy == "conditioned" and oracle.mixes_float64:
             formats.append(FORMATS["float32"])  # work on the narrower operands alone is not promoted
-        self._rule = rule_for(self.accuracy, max(filter(None, formats)), self._work())
+        self._rule = rule_for(self._accuracy, max(filter(None, formats)), self._work())
 
     def for_floats(self, expected: Array, thorough: bool) -> Floats:
         """A few rounds of nudging can miss a sensitivity by chance, so nothing fails until it was `thorough`."""
@@ -42,7 +44,7 @@ class Allowance:
             if self._is_gradient or expected.dtype.kind == "c":
                 allowed = np.where(np.isfinite(expected), allowed, np.inf)
         # A float64 result has a truth that was rounded no better than itself.
-        truth_errs = rule.format == _FLOAT64 and self.accuracy != "correctly_rounded"
+        truth_errs = rule.format == _FLOAT64 and self._accuracy != "correctly_rounded"
         return np.asarray(allowed * (1 + truth_errs) + 4 * self._expectation.uncertainty.get(self._name, 0.0))
 
     def for_integers(self) -> Floats:
@@ -56,7 +58,7 @@ class Allowance:
 
     def _work(self) -> Work:
         trace, names = self._oracle.trace, self._oracle.nature.names
-        shapes = [tuple(getattr(value, "shape", ())) for value in self._expectation.truth.values.values()]
+        shapes = list(map(shape_of, self._expectation.truth.values.values()))
         longest_side = max((size for shape in shapes for size in shape), default=1)
         terms = trace.longest_sum
         if self._is_gradient or not trace.roundings or trace.foreign_code:

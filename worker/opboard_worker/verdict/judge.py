@@ -10,6 +10,7 @@ import torch
 
 from opboard.models import Result, Status, clip
 from opboard_worker.backends.base import Engine, Program, Unsupported
+from opboard_worker.backends.errors import first_line
 from opboard_worker.cases.definition import Case
 from opboard_worker.digests import digest
 from opboard_worker.inputs import profiles
@@ -17,6 +18,7 @@ from opboard_worker.inputs.call import Call
 from opboard_worker.inputs.draws import Draw, as_arguments
 from opboard_worker.trees import leaves
 from opboard_worker.verdict.findings import Finding
+from opboard_worker.verdict.observation import Observation
 from opboard_worker.verdict.oracle import Expectation, NoReference, Oracle, ReferenceRaised
 from opboard_worker.verdict.trial import Contestant, Trial
 from opboard_worker.verdict.truths import Truths
@@ -145,7 +147,7 @@ class _Hearing:
             raise _Outcome("skip", str(reason)) from None
         except ReferenceRaised as raised:
             cause = describe(raised.__cause__ or raised)
-        if self._case.reference or self._case.numpy_reference:
+        if not self._case.is_own_truth:
             raise _Outcome("error", f"its reference raised {cause}")
         program = self._prepare(self._engine, ordinary).program
         try:
@@ -161,7 +163,7 @@ class _Hearing:
         except Exception as error:
             raise self._raised(error, ordinary) from None
 
-    def _rival_answer(self, rival: Contestant, oracle: Oracle, expectation: Expectation) -> Any:
+    def _rival_answer(self, rival: Contestant, oracle: Oracle, expectation: Expectation) -> Observation:
         try:
             return rival.answer(oracle, expectation)
         except Exception as error:
@@ -203,7 +205,7 @@ class _Hearing:
             return _Outcome("crash", f"the device is unusable after {describe(error)}", on)
         is_first = on is self._ordinary
         if isinstance(error, Unsupported) or (is_first and _lacks_it(error)):
-            return _Outcome("unsupported", str(error).strip().partition("\n")[0] or type(error).__name__)
+            return _Outcome("unsupported", first_line(error))
         return _Outcome("error", ("" if is_first else f"on the {on.name} draw: ") + describe(error), on)
 
 

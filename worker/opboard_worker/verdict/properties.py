@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from opboard.measures import distance
-from opboard_worker.tensors import dtype_name, format_of, holds_the_same, is_plain, memory_of, to_array
+from opboard.measures import FORMATS, distance
+from opboard_worker.tensors import dtype_name, format_of, holds_the_same, is_plain, memory_of, shape_of, to_array
 from opboard_worker.verdict import operators
 from opboard_worker.verdict.findings import Finding, wrong_elements
 from opboard_worker.verdict.observation import Observation, input_name
@@ -36,8 +36,8 @@ def form_faults(oracle: Oracle, expectation: Expectation, seen: Observation, exe
         elif not is_numeric(expected):
             if isinstance(expected, str) and expected != actual:
                 yield Finding("value", name, expected, str(actual))
-        elif _shape(actual) != _shape(expected):
-            yield Finding("shape", name, str(_shape(expected)), str(_shape(actual)))
+        elif shape_of(actual) != shape_of(expected):
+            yield Finding("shape", name, str(shape_of(expected)), str(shape_of(actual)))
         elif wanted := _other_kind(oracle, expectation, name, actual):
             yield Finding("dtype", name, wanted, _kind(actual))
         elif (ours := _quantization(actual)) != (theirs := _quantization(expected)) and ours and theirs:
@@ -49,7 +49,9 @@ def _other_kind(oracle: Oracle, expectation: Expectation, name: str, actual: Any
     modelled = expectation.model.outputs.get(name) if expectation.model else None
     # A reference that works in float64 or complex128 whatever it is given says nothing about the dtype.
     always_wide = (
-        oracle.case.reference and oracle.input_format.eps > 1e-9 and _kind(modelled) in ("float64", "complex128")
+        oracle.case.reference
+        and oracle.input_format != FORMATS["float64"]
+        and _kind(modelled) in ("float64", "complex128")
     )
     if modelled is not None and not always_wide:
         return _kind(modelled) if _kind(modelled) != _kind(actual) else None
@@ -132,14 +134,12 @@ def stride_faults(eager: Observation, seen: Observation) -> Iterator[Finding]:
 def bookkeeping_faults(eager: Observation, seen: Observation, names: set[str]) -> Iterator[Finding]:
     for name in sorted(names):
         expected, actual = eager.outputs[name], seen.outputs[name]
-        if (_shape(actual), _kind(actual)) != (_shape(expected), _kind(expected)):
-            yield Finding("shape", name, f"{_kind(expected)} {_shape(expected)}", f"{_kind(actual)} {_shape(actual)}")
+        if (shape_of(actual), _kind(actual)) != (shape_of(expected), _kind(expected)):
+            yield Finding(
+                "shape", name, f"{_kind(expected)} {shape_of(expected)}", f"{_kind(actual)} {shape_of(actual)}"
+            )
         elif (differs := to_array(actual) != to_array(expected)).any():
             yield wrong_elements("value", name, differs * 2.0, to_array(actual), to_array(expected), 0.0)
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return tuple(getattr(value, "shape", ()))
 
 
 def _kind(value: Any) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 from opboard.measures import Errors
 from opboard_worker.backends.base import Engine, Program
 from opboard_worker.inputs.call import Call
+from opboard_worker.tensors import shape_of
 from opboard_worker.verdict import properties
 from opboard_worker.verdict.findings import Finding
 from opboard_worker.verdict.observation import Observation, observe
@@ -74,14 +75,13 @@ class Trial:
         for name in names:
             if name in self._exempt or not properties.is_numeric(expected[name]):
                 continue
-            shapes = [tuple(getattr(values.get(name), "shape", ())) for values in (rival or expected, actual)]
+            shapes = [shape_of(values.get(name)) for values in (rival or expected, actual)]
             if name not in actual or shapes[0] != shapes[1]:
                 faults.append(Finding("shape", name, str(shapes[0]), str(shapes[1])))
                 continue
             judge = ValueJudge(self._oracle, self.expectation, name, actual[name], rival.get(name))
             self.measured[name] = judge.measure()
-        failing = sorted(self.measured.values(), key=lambda measured: measured.budget <= 1)
-        yield from (*faults, *(measured.finding for measured in failing if measured.finding))
+        yield from (*faults, *(measured.finding for measured in self.measured.values() if measured.finding))
 
     def _other_faults(self, program: Program) -> Iterator[Finding]:
         promises, model = self._engine.promises, self.expectation.model

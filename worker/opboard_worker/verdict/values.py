@@ -52,7 +52,7 @@ class ValueJudge:
     def _floats(self, stored: Format) -> Measured:
         actual, expected = self._actual, self._expected
         if expected.dtype.kind not in "fc":
-            expected = self._truth = expected.astype(np.float64)
+            expected = expected.astype(np.float64)
         by_parts = actual.dtype.kind == "c" and self._accuracy != "conditioned"
         if self._accuracy == "exact":
             expected = self._stored(expected)
@@ -72,7 +72,7 @@ class ValueJudge:
         if not judged_gap.any() and not wrong_zeros.any():
             return Measured(errors, is_telling=not np.isinf(uncertainty).all())
 
-        allowance = Allowance(self._oracle, self._expectation, self._name, stored)
+        allowance = self._allowance(stored)
         is_conditioned = self._accuracy == "conditioned"
         for thorough in (False, True):
             allowed = allowance.for_floats(expected, thorough) * (2 if self._has_rival else 1)  # either may err
@@ -81,6 +81,9 @@ class ValueJudge:
                 break
         is_telling = not is_conditioned or not expected.any() or bool((np.abs(expected) > allowed).any())
         return self._measured(errors, used, actual, expected, allowed, is_telling)
+
+    def _allowance(self, stored: Format) -> Allowance:
+        return Allowance(self._oracle, self._expectation, self._name, self._accuracy, stored)
 
     def _alternatives(self) -> list[Array]:
         if self._is_gradient or self._has_rival:
@@ -136,7 +139,7 @@ class ValueJudge:
         if not differs.any():
             return Measured()
         gap = np.where(differs, np.fmax(1.0, np.abs(actual.astype(np.float64) - expected)), 0.0)
-        allowed = Allowance(self._oracle, self._expectation, self._name, self._oracle.input_format).for_integers()
+        allowed = self._allowance(self._oracle.input_format).for_integers()
         errors = largest_errors(gap, expected.astype(np.float64), None)
         return self._measured(errors, _share(gap, allowed), actual, expected, allowed)
 
