@@ -12,11 +12,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from opboard.analysis.snapshot import STATUS_CODES, Snapshot
+from opboard.analysis.columns import STATUS_CODES, Columns
+from opboard.analysis.snapshot import Snapshot
 from opboard_server.analysis.service import analyse
 from opboard_server.database import Database
 from opboard_server.gate.service import compare_runs, gate
-from opboard_server.projects.catalog import case_ids
+from opboard_server.projects.catalog import Numbering
 from opboard_server.results.ingest import _write_snapshot
 from opboard_server.runs.lifecycle import open_run
 from opboard_server.runs.store import get_run, update_run
@@ -40,7 +41,7 @@ class Story:
             | {name: draw() for name, draw in measured.items()}
             for case in range(cases)
         ]
-        self.usual = Snapshot.of(range(cases), results)
+        self.usual = Snapshot.of(range(cases), Columns.of(results))
 
     def add(self, drift=1.0, failing=0, commit=None):
         """The seconds that the new run's analysis takes."""
@@ -54,7 +55,7 @@ class Story:
         with self.database.write() as connection:
             run = open_run(connection, uuid.uuid4().hex, info)
             if not self.runs:
-                case_ids(connection, run.project_id, self.keys)
+                Numbering(connection, run.project_id).ids(self.keys)
             _write_snapshot(connection, run, 0, snapshot)
             update_run(connection, run, batches=1)
         started = clocks()

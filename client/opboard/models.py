@@ -21,7 +21,7 @@ from typing_extensions import TypedDict
 from opboard.dtypes import canonical_dtype
 
 Status = Literal["pass", "fail", "error", "crash", "timeout", "unsupported", "fallback", "skip"]
-STATUSES: tuple[Status, ...] = get_args(Status)
+STATUSES: tuple[Status, ...] = get_args(Status)  # databases hold a status as its place here
 FAILURES: frozenset[Status] = frozenset({"fail", "error", "crash", "timeout"})
 AccuracyClass = Literal["exact", "correctly_rounded", "elementary", "conditioned"]
 MEASURES = ("max_abs_error", "max_rel_error", "max_ulp_error", "budget_used")
@@ -30,6 +30,7 @@ MAX_NAME = 200
 MAX_CASE_NAME = 1000
 MAX_MESSAGE = 16_000
 MAX_SAMPLES = 1000
+_PLAIN = {str, int, type(None)}
 
 _PRINTABLE = r"^[^\x00-\x1f\x7f]+$"
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME, pattern=_PRINTABLE)]
@@ -81,9 +82,9 @@ def _settled(result: Result) -> Result:
         raise ValueError("dtype is blank")
     fields: Mapping[str, Any] = result
     for name in MEASURES:
-        if (fields.get(name) or 0) < 0:
+        if (fields.get(name) or 0.0) < 0.0:
             raise ValueError(f"{name} is negative")
-    if result["status"] == "pass" and not (result.get("budget_used") or 0) <= 1:
+    if result["status"] == "pass" and not (result.get("budget_used") or 0.0) <= 1.0:
         raise ValueError(f"status is pass, but budget_used is {result['budget_used']}: above 1 fails")
     return result
 
@@ -159,18 +160,19 @@ def with_message_cut(result: Any) -> Any:
 
 
 def wire(value: Any) -> Any:
-    """`value` with its non-finite numbers as the strings "inf", "-inf" and "nan"."""
+    """`value` for orjson, which would write a non-finite number as null: those become "inf", "-inf" and "nan"."""
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, dict):
-        return {key: wire(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [wire(item) for item in value]
-    return value
+    return orjson.Fragment(dumps(value)) if isinstance(value, dict | list | tuple) else value
 
 
 def dumps(value: Any) -> bytes:
     """JSON as it travels."""
     encoded = orjson.dumps(value, option=orjson.OPT_UTC_Z)
-    # orjson writes a non-finite number as null, so only then is the walk needed.
-    return orjson.dumps(wire(value), option=orjson.OPT_UTC_Z) if b"null" in encoded else encoded
+    if b"null" not in encoded:
+        return encoded
+    if isinstance(value, dict):
+        value = {key: item if type(item) in _PLAIN else wire(item) for key, item in value.items()}
+    else:
+        value = list(map(wire, value)) if isinstance(value, list | tuple) else wire(value)
+    return orjson.dumps(value, option=orjson.OPT_UTC_Z)

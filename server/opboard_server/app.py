@@ -24,12 +24,11 @@ from opboard_server.matrix import endpoints as matrix
 from opboard_server.monitoring import endpoints as monitoring
 from opboard_server.monitoring.metrics import Metrics
 from opboard_server.monitoring.observer import Observer
-from opboard_server.periodic import Periodic
 from opboard_server.projects import endpoints as projects
 from opboard_server.regressions import endpoints as regressions
 from opboard_server.results import endpoints as results
 from opboard_server.retention import endpoints as retention
-from opboard_server.retention.policy import apply_retention
+from opboard_server.retention.policy import Pruner
 from opboard_server.runs import endpoints as runs
 from opboard_server.runs.finisher import Finisher
 from opboard_server.runs.lifecycle import ABANDONED_AFTER
@@ -60,8 +59,7 @@ class Error(TypedDict):
 
 def create_api(database: Database, *, public: bool = False, abandon_after: timedelta = ABANDONED_AFTER) -> FastAPI:
     finisher = Finisher(database, abandon_after)
-    upkeep = Periodic("job upkeep", 1, Upkeep(database))
-    workers = (finisher, Courier(database), upkeep, Periodic("retention", 600, lambda: apply_retention(database)))
+    workers = (finisher, Courier(database), Upkeep(database), Pruner(database))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -72,6 +70,7 @@ def create_api(database: Database, *, public: bool = False, abandon_after: timed
         app.state.uploads.shutdown()
         for worker in workers:
             worker.stop()
+        database.close()  # SQLite then moves its log into the one file that people copy
 
     app = FastAPIOffline(
         title="opboard",

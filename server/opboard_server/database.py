@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -16,7 +16,7 @@ from opboard.models import dumps
 from opboard_server.errors import DiskFull, Unavailable
 
 # The pages pass a `Connection` on, and import it from here.
-__all__ = ["Connection", "Database", "insert_if_absent", "lock"]
+__all__ = ["Connection", "Database", "insert_if_absent", "insert_rows", "lock"]
 
 _WAIT_S = 45  # for a lock or a connection: less than a client waits for its answer
 MIGRATIONS_LOCK = "migrations"
@@ -84,6 +84,17 @@ def lock(connection: Connection, name: str) -> None:
 def insert_if_absent(connection: Connection, table: Table, **values: Any) -> None:
     insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
     connection.execute(insert(table).values(**values).on_conflict_do_nothing())
+
+
+def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+    """Many rows of plain values, straight through the driver, which is several times as fast."""
+    into = f"{table.name} ({', '.join(names)})"
+    if rows and connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({', '.join('?' * len(names))})", rows)
+    elif rows:
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in names)
+        connection.exec_driver_sql(f"INSERT INTO {into} SELECT * FROM unnest({arrays})", tuple(columns))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qsl
@@ -19,7 +19,6 @@ from opboard_server.errors import DiskFull, Invalid, TooLarge, UnknownEncoding
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_SMALL_BODY_BYTES = 2**20
-MAX_VALUES = 5_000_000
 MAX_OBJECT_BYTES = 256 * 2**10
 MAX_NESTING = 32
 
@@ -83,25 +82,27 @@ class Body:
     limit: int
 
     def parse(self, adapter: TypeAdapter[T]) -> T:
-        data = self.content()
-        # Parsed values take far more memory than their text.
-        if len(data) > 2 * MAX_VALUES and data.count(b",") + data.count(b"[") > MAX_VALUES:
-            raise TooLarge(f"the body holds more than {MAX_VALUES:,} values: send it in several calls")
-        try:
-            return adapter.validate_json(data.removeprefix(b"\xef\xbb\xbf") or b"{}")
-        except ValidationError as error:
-            raise Invalid(explain(error)) from None
+        return parse_json(self.content(), adapter)
 
     def content(self) -> bytes:
+        return b"".join(self.blocks(MAX_SMALL_BODY_BYTES))
+
+    def blocks(self, size: int) -> Iterator[bytes]:
         self.file.seek(0)
-        if not self.gzipped:
-            return self.file.read()
+        file = gzip.GzipFile(fileobj=self.file, mode="rb") if self.gzipped else self.file
         try:
-            data = gzip.GzipFile(fileobj=self.file, mode="rb").read(self.limit + 1)
+            while block := file.read(size):
+                _check_size(file.tell(), self.limit, " after gunzip")
+                yield block
         except (OSError, EOFError, zlib.error):
             raise Invalid("Content-Encoding is gzip, but the body is not, or is cut short") from None
-        _check_size(len(data), self.limit, " after gunzip")
-        return data
+
+
+def parse_json(data: bytes, adapter: TypeAdapter[T]) -> T:
+    try:
+        return adapter.validate_json(data.removeprefix(b"\xef\xbb\xbf") or b"{}")
+    except ValidationError as error:
+        raise Invalid(explain(error)) from None
 
 
 def _check_size(size: int, limit: int, when: str = "") -> None:
@@ -157,19 +158,20 @@ def takes(adapter: TypeAdapter[Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": inlined(schema)}}}}
 
 
-def check_object(value: dict[str, Any], field: str) -> None:
-    """Refuse a free-form object that is too deep or too large to keep."""
-    level: list[Any] = [value]
-    for _ in range(MAX_NESTING):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            break
-    else:
-        raise Invalid(f"{field}: nested more than {MAX_NESTING} deep")
+def check_object(value: dict[str, Any], field: str) -> bytes:
+    """A free-form object as JSON, unless it is too deep or too large to keep."""
     try:
-        size = len(orjson.dumps(value))
+        encoded = dumps(value)
     except orjson.JSONEncodeError as error:
         raise Invalid(f"{field}: {error}") from None
-    if size > MAX_OBJECT_BYTES:
+    if len(encoded) > MAX_OBJECT_BYTES:
         raise Invalid(f"{field}: larger than {MAX_OBJECT_BYTES // 2**10} KiB")
+    level: list[Any] = [value] if encoded.count(b"{") + encoded.count(b"[") > MAX_NESTING else []
+    for _ in range(MAX_NESTING):
+        if not level:
+            break
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise Invalid(f"{field}: nested more than {MAX_NESTING} deep")
+    return encoded

@@ -2,35 +2,46 @@
 
 import logging
 import threading
-from collections.abc import Callable
 
+from opboard_server.database import Database
 from opboard_server.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
 
 class Periodic:
-    """Calls `work` at the start, and then after each pause."""
+    """Does its `work` at the start, and then after each pause, or when it is woken."""
 
-    def __init__(self, name: str, pause_s: float, work: Callable[[], object]) -> None:
-        self._pause_s, self._work = pause_s, work
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
+    pause_s: float
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.stopping = False
+        self._woken = threading.Event()
+        self._thread = threading.Thread(target=self._repeat, name=type(self).__name__, daemon=True)
+
+    def work(self) -> None:
+        raise NotImplementedError
 
     def start(self) -> None:
         self._thread.start()
 
+    def wake(self) -> None:
+        self._woken.set()
+
     def stop(self) -> None:
         """Long work is cut short with the process: each of its transactions leaves a sound state."""
-        self._stopping.set()
+        self.stopping = True
+        self.wake()
         self._thread.join(2)
 
     def _repeat(self) -> None:
-        while not self._stopping.is_set():
+        while not self.stopping:
             try:
-                self._work()
+                self.work()
             except Unavailable as error:
                 log.warning("%s: %s", self._thread.name, error)
             except Exception:
                 log.exception("%s failed", self._thread.name)
-            self._stopping.wait(self._pause_s)
+            self._woken.wait(self.pause_s)
+            self._woken.clear()

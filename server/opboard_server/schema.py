@@ -104,6 +104,7 @@ runs = Table(
     Column("timed", Boolean),  # whether any result has a time; null until it is analysed
     Index("ix_runs_order", "stream_id", "committed_at", "started_at", "id"),
     Index("ix_runs_project", "project_id", "key"),
+    Index("ix_runs_project_order", "project_id", "committed_at", "started_at", "id"),
     Index("ix_runs_revision", "project_id", "revision"),
     Index("ix_runs_state", "state"),
     sqlite_autoincrement=True,
@@ -175,7 +176,7 @@ changes = Table(
     Column("key", Integer, primary_key=True),
     Column("cause_id", ForeignKey(causes.c.id, ondelete="CASCADE"), nullable=False, index=True),
     Column("stream_id", Integer, nullable=False),  # that of its cause's run
-    Column("case_id", Integer),  # null: the whole run
+    Column("case_id", Integer, index=True),  # null: the whole run
     Column("kind", Text, nullable=False),
     Column("run_key", Integer, nullable=False),  # the first that shows it; its cause's, or one close by
     Column("last_good_key", Integer),
@@ -192,6 +193,21 @@ changes = Table(
     Column("muted_until", Moment),
     Index("ix_changes_state", "stream_id", "state"),
     sqlite_autoincrement=True,
+)
+
+# A cause's changes that stand alike: see `regressions/tallies.py`.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("last_key", Integer, primary_key=True, autoincrement=False),  # the highest among them
+    Column("cause_id", ForeignKey(causes.c.id, ondelete="CASCADE"), nullable=False, index=True),
+    Column("stream_id", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("triage", Text),
+    Column("muted_until", Moment),
+    Column("members", Integer, nullable=False),
+    Index("ix_tallies_state", "stream_id", "state"),
 )
 
 triage_log = Table(

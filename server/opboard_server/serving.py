@@ -37,10 +37,7 @@ class Server:
         """Serve until told to stop."""
         # An upload makes many objects that live for one request. Searching them for cycles is wasted.
         gc.set_threshold(100_000)
-        try:
-            self._uvicorn.run([self._socket])
-        finally:
-            self.database.close()
+        self._uvicorn.run([self._socket])
 
     @contextmanager
     def in_background(self) -> Iterator["Server"]:

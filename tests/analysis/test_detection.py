@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opboard.analysis.causes import commits_link, shared
+from opboard.analysis.columns import Columns
 from opboard.analysis.detection import replay
 from opboard.analysis.history import runs_of
 from opboard.analysis.snapshot import Snapshot
@@ -158,7 +159,7 @@ def test_open_statuses_are_just_the_cases_that_once_passed_and_now_do_not(story)
 
 @given(any_run)
 def test_a_snapshot_survives_storage(results):
-    snapshot = Snapshot.of([70_000 - 3 * at for at in range(len(results))], results)
+    snapshot = Snapshot.of([70_000 - 3 * at for at in range(len(results))], Columns.of(results))
     np.testing.assert_equal(vars(Snapshot.from_bytes(snapshot.to_bytes())), vars(snapshot))
 
 

@@ -53,6 +53,20 @@ def test_trying_again_does_not_make_a_failure_known(board):
     assert gate(board, board.run(FAILING, commit=3))["verdict"] == "pass"
 
 
+def test_nor_do_many_tries_or_a_merge_base_that_is_the_revision_itself(server):
+    first = server.run(suite(), commit=1)
+    tries = [server.run(FAILING, commit=2, base_revision="r2") for _ in range(23)]
+    reports = [gate(server, id) for id in (tries[1], tries[-1])]
+    assert [(report["base"], report["verdict"]) for report in reports] == [(first, "fail")] * 2
+
+
+def test_a_run_that_is_short_of_its_results_is_no_base(board):
+    whole = board.run(suite(), planned=6)
+    board.run(suite()[:2], planned=6)
+    report = gate(board, board.run(suite(mm={"status": "fallback"}), planned=6))
+    assert (report["base"], report["verdict"]) == (whole, "fail")
+
+
 def test_what_cannot_be_judged_is_incomplete_and_says_why(board):
     def summary(id, **params):
         report = gate(board, id, **params)

@@ -69,6 +69,7 @@ def test_accuracy_under_the_limit_blocks_unless_the_inputs_changed():
     assert blocking(suite(), suite(exp={"max_abs_error": 2e-13})) == [("accuracy", "exp")]
     assert blocking(suite(), suite(exp={"max_abs_error": 1.5e-13})) == []
     assert blocking(suite(), suite(exp={"max_abs_error": 1, "times_ns": [1e6], "input_digest": "b"})) == []
+    assert blocking(suite(), suite(exp={"max_abs_error": float("nan")})) == [("accuracy", "exp")]
     worse = suite(exp={"max_abs_error": 1e-11})
     assert blocking(suite(), suite(), suite(), worse, worse) == []
 

@@ -3,11 +3,13 @@
 import random
 import signal
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.analysis.made import suite, timed
+from tests.support.agents import eventually
 from tests.support.servers import result, serve
 
 
@@ -78,6 +80,33 @@ def test_other_branches_suites_and_selections_leave_a_series_alone(board):
     board.run(suite(), suite="core")
     assert regressions(board, state="all") == []
     assert [one["run"] for one in regressions(board, branch="idea")] == on_branch[1:]
+
+
+def test_a_suite_that_runs_in_many_selections_has_regressions_too(board):
+    def run(op, **fields):
+        board.run([result(op, **{"max_abs_error": 1e-7, **fields})], selection={"op": [op]})
+
+    for op in ("sum", "exp", *(f"op{number}" for number in range(22))):
+        run(op)
+    run("sum", status="fail")
+    run("exp", max_abs_error=1e-5)
+    assert [(one["kind"], one["op"]) for one in regressions(board)] == [("accuracy", "exp"), ("status", "sum")]
+
+
+def test_causes_count_what_is_on_record_whatever_happens(board):
+    rng, ids = random.Random(3), []
+    for commit in rng.sample(range(16), 16):
+        changed = {op: rng.choice([{}, {"status": "fail"}, {"max_abs_error": 1e-11}, None]) for op in ("sum", "exp")}
+        ids.append(board.run(suite(**changed), commit=commit))
+        if found := causes(board):
+            triage(board, rng.choice(found)["id"], rng.choice(["acknowledge", "accept"]))
+        if len(ids) % 4 == 0:
+            board.call("POST", f"/projects/{board.project}/delete-runs", {"ids": [rng.choice(ids)], "force": True})
+            eventually(lambda: not board.items("/runs", project=board.project, state="analysing"))
+        for field in ("state", "kind"):
+            listed = Counter((one["cause"], one[field]) for one in regressions(board, state="all", limit=7))
+            every = causes(board, state="all")
+            assert {(one["id"], name): count for one in every for name, count in one[f"{field}s"].items()} == listed
 
 
 def test_a_late_run_takes_the_blame_and_the_triage_stays(board):

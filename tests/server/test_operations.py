@@ -12,6 +12,7 @@ from alembic.runtime.migration import MigrationContext
 from opboard_server.database import Database
 from opboard_server.errors import DiskFull
 from opboard_server.results.ingest import add_results
+from opboard_server.results.uploads import Batch
 from opboard_server.runs.lifecycle import finish_shard, open_run
 from opboard_server.runs.store import get_run
 from opboard_server.schema import metadata
@@ -38,6 +39,12 @@ def test_a_killed_server_keeps_what_it_acknowledged_and_resumes_its_analysis(dat
     with serve(database_url) as board:
         board.wait(id)
         assert board.items(f"/runs/{id}/results") == [result(case="a"), result(case="b")]
+
+
+def test_a_stopped_server_leaves_everything_in_one_file(tmp_path):
+    with serve(f"sqlite:///{tmp_path}/board.db") as board:
+        board.run([result()])
+    assert [file.name for file in tmp_path.iterdir()] == ["board.db"]
 
 
 def test_two_servers_take_overlapping_uploads_while_being_read(database_url):
@@ -73,9 +80,9 @@ def test_a_full_disk_is_named_and_stores_nothing(tmp_path):
             run = open_run(connection, "run", INFO)
             connection.exec_driver_sql("PRAGMA max_page_count = 1")  # SQLite then fails as on a full disk
         with pytest.raises(DiskFull), database.write() as connection:
-            add_results(connection, run, [result(case=str(n)) for n in range(5000)])
+            add_results(connection, run, [Batch.of([result(case=str(n)) for n in range(5000)])])
         with database.write() as connection:
-            assert add_results(connection, run, [result(case="0")]) == {"stored": 1, "repeated": 0}
+            assert add_results(connection, run, [Batch.of([result(case="0")])]) == {"stored": 1, "repeated": 0}
             assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
 
 

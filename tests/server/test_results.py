@@ -1,21 +1,29 @@
 import gzip
+import io
+import json
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import patch
 
+import numpy as np
+import orjson
 import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opboard.analysis.columns import Columns
 from opboard.client import Client
-from opboard.models import MEASURES, STATUSES, Result, dumps, wire
+from opboard.models import MEASURES, STATUSES, Result, dumps
 from opboard_server.database import Database
-from opboard_server.http import MAX_BODY_BYTES
+from opboard_server.http import MAX_BODY_BYTES, Body
 from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import get_project
+from opboard_server.results import uploads
 from opboard_server.results.chunks import pack, unpack
-from tests.support.servers import result
+from tests.support.servers import peak_megabytes, result
 
 WHOLE = result(
     "linalg.det",
@@ -59,10 +67,48 @@ _FIELDS = st.fixed_dictionaries(
 
 @given(st.dictionaries(st.integers(0, 2**31 - 1), _FIELDS, min_size=1, max_size=8), st.data())
 def test_a_chunk_loses_nothing(results, data):
-    chunk = pack(list(results), list(results.values()), zstandard.ZstdCompressor())
-    wanted = data.draw(st.sets(st.sampled_from(list(results))))
-    assert wire(unpack(chunk, zstandard.ZstdDecompressor())) == wire(results)
-    assert wire(unpack(chunk, zstandard.ZstdDecompressor(), wanted)) == wire({id: results[id] for id in wanted})
+    ids, sent = np.array(list(results)), list(results.values())
+    cut = data.draw(st.integers(0, len(sent)))
+    columns = Columns.joined([Columns.of(sent[:cut]), Columns.of(sent[cut:])])
+    order = np.array(data.draw(st.permutations(range(len(sent)))))
+    chunk = pack(ids[order], columns.take(order), zstandard.ZstdCompressor())
+    held, found = unpack(chunk, zstandard.ZstdDecompressor())
+    assert held.tolist() == ids[order].tolist()
+    assert orjson.loads(dumps(found.rows(order.argsort()))) == orjson.loads(dumps(sent))
+
+
+_TRICKY = st.text('{}[],"\\ :é', max_size=12)
+_EVIDENCE = st.recursive(
+    _TRICKY, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_TRICKY, inner, max_size=3)
+)
+
+
+@given(st.lists(st.tuples(_TRICKY, _EVIDENCE), max_size=8), st.sampled_from([None, 1]), st.integers(1, 200))
+def test_a_body_reads_the_same_wherever_it_is_cut(fields, indent, piece):
+    sent = [result(case=str(n), message=text, evidence={"a": any}) for n, (text, any) in enumerate(fields)]
+    body = Body(io.BytesIO(json.dumps({"results": sent}, indent=indent).encode()), False, MAX_BODY_BYTES)
+    with patch.multiple(uploads, _PIECE_BYTES=piece, _BATCH_BYTES=3 * piece):
+        whole = uploads.Batch.joined(list(uploads.read_batches(body)))
+    assert whole.keys == [("add", "float32", one["case"]) for one in sent]
+    assert whole.results.other("message") == [one["message"] for one in sent]
+    assert orjson.loads(dumps(whole.results.other("evidence"))) == [one["evidence"] for one in sent]
+
+
+def test_bodies_near_the_limit_are_stored_whole_in_little_memory(server):
+    sent = [result(f"op{n % 700}", case=str(n), times_ns=[n] * 60) for n in range(70_000)]
+    body = dumps({"results": [*sent, result("op0", case="0", status="fail")]})
+    assert len(body) > 0.85 * MAX_BODY_BYTES
+
+    def post(packed):
+        id, content = server.run(finish=False), gzip.compress(body, 1) if packed else body
+        return id, server.http.post(f"/runs/{id}/results", content=content, headers=GZIP if packed else {}).json()
+
+    with ThreadPoolExecutor(3) as pool:
+        ids, receipts = zip(*pool.map(post, (False, True, True)), strict=True)
+    assert receipts == ({"stored": 70_000, "repeated": 1},) * 3
+    assert not peak_megabytes(server.process) > 300
+    server.finish(ids[1])
+    assert server.items(f"/runs/{ids[1]}/results", op="op0") == sent[::700]
 
 
 def test_the_first_result_stands_however_the_calls_overlap(board):
@@ -131,6 +177,7 @@ def batch(**fields):
     return dumps({"results": [result(), result(case="bad") | fields]})
 
 
+MANY = dumps({"results": [result(case=str(n), message="x" * 1000) for n in range(5000)]})
 GZIP = {"Content-Encoding": "gzip"}
 BAD_BODIES = {
     "status": (batch(status="green"), {}, 422, "results[1].status"),
@@ -146,8 +193,21 @@ BAD_BODIES = {
     "deep JSON": (b'{"results":' + b"[" * 100_000, {}, 422, "JSON"),
     "not gzip": (batch(), GZIP, 422, "gzip"),
     "gzip cut short": (gzip.compress(batch())[:-9], GZIP, 422, "gzip"),
-    "large after gunzip": (gzip.compress(b" " * (MAX_BODY_BYTES + 1), 1), GZIP, 413, "after gunzip"),
-    "many values": (gzip.compress(b"[" + b"0," * 6_000_000, 1), GZIP, 413, "values"),
+    "large after gunzip": (gzip.compress(MANY.replace(b"x", b"x" * 7), 1), GZIP, 413, "after gunzip"),
+    "large result": (
+        gzip.compress(b'{"results":[{"times_ns":[' + b"0," * 6_000_000, 1),
+        GZIP,
+        413,
+        "results[0]: larger",
+    ),
+    "late status": (MANY.replace(b'"4999","status":"pass"', b'"4999","status":"ok"'), {}, 422, "results[4999].status"),
+    "late stray quote": (
+        MANY.replace(b'"1000"', b'"1000""'),
+        {},
+        422,
+        "Invalid JSON: expected `,` or `}` after results[",
+    ),
+    "late cut": (MANY[:-2], {}, 422, "Invalid JSON: EOF"),
     "other encoding": (batch(), {"Content-Encoding": "br"}, 415, "Content-Encoding"),
 }
 
@@ -184,6 +244,7 @@ def test_history_is_in_commit_order_whatever_the_arrival(board):
     assert errors() == errors(limit=1) == errors(limit=4) == [1, 1.5, 2, 3, 4, 7]
     assert errors(backend="eager:cuda") == [7]
     assert errors(branch="topic") == [9]
+    assert errors(runs=2) == errors(runs=2, limit=1) == [3, 4, 7]
 
 
 def test_a_catalog_in_use_does_not_change_under_its_reader(board):

@@ -4,12 +4,14 @@
 `server` is an `opboard serve` process of the test's own, on SQLite; `serve` starts one on any database.
 """
 
+import math
 import os
 import subprocess
 import time
 import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import pytest
@@ -100,6 +102,12 @@ def serve(database_url, *options, token="an-admin-token-for-tests"):
                 yield board
         finally:
             process.terminate()
+
+
+def peak_megabytes(process):
+    """The most memory that it has held so far, or NaN where the system does not say."""
+    status = Path(f"/proc/{process.pid}/status")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6 if status.exists() else math.nan
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
 """Errors that double or halve. Inputs are fixed, so that is news even while a case passes, however small the error."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import log
 
 import numpy as np
 
 from opboard.analysis.changes import Change, rounded
-from opboard.analysis.history import RECENT_RUNS, History, last_where
+from opboard.analysis.history import History, last_where
 from opboard.timing.robust import Flags, Indices, Logs, count, median, only
 
 DOUBLE = 1.99  # a doubling stays one after rounding
@@ -18,15 +19,15 @@ _SCALED = ("budget_used", "max_ulp_error", "max_rel_error")
 
 def drifts(history: History, known: Sequence[Change]) -> list[Change]:
     """The cases whose error at the head is twice, or half, what it has been since it last changed."""
-    first = max(len(history.runs) - 1 - RECENT_RUNS, 0)
+    places = [history.place[run.key] for run in history.recent]
     settled = np.zeros(len(history.ids), np.intp)
     for change in known:
         if change.kind == "accuracy" and change.case is not None and change.run in history.place:
             column = history.column_of[change.case]
-            settled[column] = max(settled[column], history.place[change.run] - first)
+            settled[column] = max(settled[column], bisect_left(places, history.place[change.run]))
 
     found: dict[int, Change] = {}
-    for measure, columns, errors in _suspects(history, first):
+    for measure, columns, errors in _suspects(history, places):
         with np.errstate(divide="ignore"):
             logs = np.clip(np.log(errors), _EXACT, _INFINITE)
         since = np.arange(len(errors) - 1) >= settled[columns, None]
@@ -38,20 +39,20 @@ def drifts(history: History, known: Sequence[Change]) -> list[Change]:
                 if case in found and (found[case].worse or sign < 0):
                     continue
                 before = rounded(past[np.nanargmin(np.abs(logs[:-1, at] - sign * level[at]))])
-                last_good = history.runs[first + last[at]].key
+                last_good = history.recent[last[at]].key
                 after = rounded(errors[-1, at])
                 found[case] = Change("accuracy", case, history.head.key, last_good, before, after, sign > 0, measure)
     return list(found.values())
 
 
-def _suspects(history: History, first: int) -> Iterator[tuple[str, Indices, Logs]]:
+def _suspects(history: History, places: list[int]) -> Iterator[tuple[str, Indices, Logs]]:
     """For each measure, the cases whose error is far from some earlier one, and their errors run by run."""
-    comparable = history.comparable[first:]
+    comparable = history.comparable[places]
     unscaled = np.ones(len(history.ids), bool)
     for measure in ("max_abs_error", *_SCALED):
         if np.isnan(getattr(history.head.snapshot, measure)).all():
             continue
-        errors = only(history.table(measure, history.runs[first:]), comparable)
+        errors = only(history.table(measure, history.recent), comparable)
         now = errors[-1].astype(np.float64)
         low, high = (way.reduce(errors[:-1], initial=np.nan).astype(np.float64) for way in (np.fmin, np.fmax))
         far = ((now > low) & (now >= DOUBLE * low)) | ((now < high) & (DOUBLE * now <= high))

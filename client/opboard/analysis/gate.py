@@ -9,8 +9,8 @@ import numpy as np
 from opboard.analysis import accuracy, status, times
 from opboard.analysis.causes import commits_link, describe, environment_changes
 from opboard.analysis.changes import Change, as_finding, worst_first
+from opboard.analysis.columns import STATUS_CODES
 from opboard.analysis.history import ABSENT, IS_FAILURE, PASS, History
-from opboard.analysis.snapshot import STATUS_CODES
 from opboard.gate_report import GateReport, decide
 from opboard.models import FAILURES
 from opboard.timing.robust import median, only

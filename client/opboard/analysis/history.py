@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from opboard.analysis.snapshot import STATUS_CODES, Snapshot
+from opboard.analysis.columns import STATUS_CODES, Columns
+from opboard.analysis.snapshot import Snapshot
 from opboard.models import FAILURES, Result, Selection
 from opboard.selection import selects_op
 from opboard.timing.robust import Flags, Indices
 
 RECENT_RUNS = 20  # read for statuses and errors
+MOST_SELECTIONS = 100  # whose last runs are read besides
 TIMED_RUNS = 40  # read for times
 
 PASS = STATUS_CODES["pass"]
@@ -67,16 +69,19 @@ def runs_of(*runs: tuple[str, Mapping[str, Any], Iterable[Result]]) -> tuple[Cas
         by_id: dict[int, Result] = {}
         for result in results:
             by_id.setdefault(ids.setdefault((result["op"], result["dtype"], result["case"]), len(ids)), result)
-        made.append(Run(key, run_id, info, Snapshot.of(list(by_id), list(by_id.values()))))
+        made.append(Run(key, run_id, info, Snapshot.of(list(by_id), Columns.of(list(by_id.values())))))
     return Cases.of(ids), made
 
 
-def in_sight(earlier: Sequence[Run]) -> list[Run]:
-    """Those of a series' runs that the judgement of the next one reads."""
-    timed = [run for run in earlier if run.is_timed][-(TIMED_RUNS - 1) :]
-    whole = [run for run in earlier if not run.selection][-1:]
-    keys = {run.key for run in (*timed, *whole, *earlier[-RECENT_RUNS:])}
-    return [run for run in earlier if run.key in keys]
+def last_words(earlier: Sequence[Run]) -> list[Run]:
+    """Those of a series' runs that are read for statuses and errors.
+
+    They are the recent ones, the last of the whole suite, and the last of each selection since then.
+    """
+    whole = [place for place, run in enumerate(earlier) if not run.selection][-1:]
+    since = range(whole[0] + 1 if whole else 0, len(earlier))
+    partial = sorted({repr(earlier[place].selection): place for place in since}.values())[-MOST_SELECTIONS:]
+    return [earlier[place] for place in sorted({*whole, *partial, *range(len(earlier))[-RECENT_RUNS:]})]
 
 
 class History:
@@ -85,7 +90,10 @@ class History:
     def __init__(self, earlier: Sequence[Run], head: Run, cases: Cases) -> None:
         self.head = head
         self.cases = cases
-        self.runs = [*in_sight(earlier), head]
+        self.recent = [*last_words(earlier), head]
+        timed = [run for run in earlier if run.is_timed][-(TIMED_RUNS - 1) :]
+        keys = {run.key for run in (*self.recent, *timed)}
+        self.runs = [*(run for run in earlier if run.key in keys), head]
         self.place = {run.key: index for index, run in enumerate(self.runs)}
         seen = np.zeros(len(cases.ops), bool)
         for run in self.runs:

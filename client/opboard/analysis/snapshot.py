@@ -1,18 +1,16 @@
 """A few numbers for each of a run's results, as columns: all that the analysis reads."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from opboard.models import STATUSES
+from opboard.analysis.columns import Columns
 
-STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
 SPREAD_UNIT = 0.01
 
 # The stored form: a header, then these columns, each as planes of bytes, which compress well.
@@ -50,21 +48,19 @@ class Snapshot:
         return len(self.ids)
 
     @classmethod
-    def of(cls, ids: Sequence[int], results: Sequence[Mapping[str, Any]]) -> Self:
+    def of(cls, ids: ArrayLike, results: Columns) -> Self:
         """`ids` are distinct, one for each result."""
-        ulp = _measure(results, "max_ulp_error")
-        relative = _measure(results, "max_rel_error") if np.isnan(ulp).any() else ulp
-        time_ns, spread = _times([result.get("times_ns") or () for result in results])
+        ulp, fastest = _narrowed(results.errors("max_ulp_error")), results.fastest()
         return cls._sorted(
-            ids=np.array(ids, np.int32),
-            status=np.array([STATUS_CODES[result["status"]] for result in results], np.uint8),
-            inputs=np.fromiter(map(_inputs, results), np.uint32, len(results)),
-            time_ns=time_ns,
-            spread=spread,
-            max_abs_error=_measure(results, "max_abs_error"),
-            max_rel_error=np.where(np.isnan(ulp), relative, np.float32(np.nan)),
+            ids=np.asarray(ids, np.int32),
+            status=results.status,
+            inputs=_inputs(results),
+            time_ns=_narrowed(fastest),
+            spread=_spread(results, fastest),
+            max_abs_error=_narrowed(results.errors("max_abs_error")),
+            max_rel_error=_narrowed(np.where(np.isnan(ulp), results.errors("max_rel_error"), np.nan)),
             max_ulp_error=ulp,
-            budget_used=_measure(results, "budget_used"),
+            budget_used=_narrowed(results.errors("budget_used")),
         )
 
     @classmethod
@@ -74,6 +70,8 @@ class Snapshot:
 
     @classmethod
     def _sorted(cls, **columns: NDArray[Any]) -> Self:
+        if (np.diff(columns["ids"]) > 0).all():
+            return cls(**columns)
         order = np.argsort(columns["ids"], kind="stable")
         return cls(**{name: column[order] for name, column in columns.items()})
 
@@ -100,28 +98,23 @@ class Snapshot:
         return cls(**columns)
 
 
-def _inputs(result: Mapping[str, Any]) -> int:
-    digest = result.get("input_digest")
-    return crc32((digest + (result.get("reference") or "")).encode()) or 1 if digest else 0
+def _inputs(results: Columns) -> NDArray[np.uint32]:
+    pairs = zip(results.other("input_digest"), results.other("reference"), strict=True)
+    hashes = [crc32((digest + (reference or "")).encode()) or 1 if digest else 0 for digest, reference in pairs]
+    return np.fromiter(hashes, np.uint32)
 
 
-def _measure(results: Sequence[Mapping[str, Any]], name: str) -> NDArray[np.float32]:
-    values = np.array([result.get(name) for result in results], np.float64)
-    # Narrowing must turn no error into an exact zero, and no finite one into infinity.
+def _narrowed(values: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Narrowing must turn no error into an exact zero, and no finite one into infinity."""
     limits = np.finfo(np.float32)
     narrowed = np.where((values > 0) & (values < np.inf), np.clip(values, limits.tiny, limits.max), values)
     return narrowed.astype(np.float32)
 
 
-def _times(samples: Sequence[Sequence[float]]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-    counts = np.fromiter(map(len, samples), np.intp, len(samples))
-    flat = np.fromiter(chain.from_iterable(samples), np.float64, int(counts.sum()))
-    timed = np.flatnonzero(counts)
-    starts = (np.cumsum(counts) - counts)[timed]
-    fastest, spread = np.full(len(samples), np.nan, np.float32), np.zeros(len(samples), np.uint8)
-    # A sample of zero is a clock that did not tick.
-    logs = np.log(flat, where=flat > 0, out=np.full_like(flat, np.nan))
-    fastest[timed] = np.fmin.reduceat(np.where(flat > 0, flat, np.nan), starts)
-    above = np.nan_to_num(logs - np.repeat(np.fmin.reduceat(logs, starts), counts[timed]))
-    spread[timed] = np.minimum(np.rint(np.add.reduceat(above, starts) / counts[timed] / SPREAD_UNIT), 255)
-    return fastest, spread
+def _spread(results: Columns, fastest: NDArray[np.float64]) -> NDArray[np.uint8]:
+    spread, timed = np.zeros(len(results), np.uint8), results.counts > 0
+    counts = results.counts[timed]
+    logs = np.log(results.samples, where=results.samples > 0, out=np.full_like(results.samples, -np.inf))
+    above = np.fmax(logs - np.repeat(np.log(fastest[timed]), counts), 0)
+    spread[timed] = np.minimum(np.rint(np.add.reduceat(above, results.starts[:-1][timed]) / counts / SPREAD_UNIT), 255)
+    return spread

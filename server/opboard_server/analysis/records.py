@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from opboard.analysis.changes import Change, Excuse, Outcome
+from opboard_server.database import insert_rows
 from opboard_server.schema import changes
 
 # What the runs say of a change. The first three have not ended.
@@ -87,12 +88,7 @@ def steps_found_in(run_keys: Collection[int]) -> ColumnElement[bool]:
 
 
 def add(connection: Connection, records: Sequence[Record]) -> None:
-    """Straight through the driver, which is three times as fast when a whole suite breaks."""
-    if records:
-        marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(_FIELDS))
-        connection.exec_driver_sql(
-            f"INSERT INTO changes ({', '.join(_FIELDS)}) VALUES ({marks})", list(map(_row, records))
-        )
+    insert_rows(connection, changes, _FIELDS, list(map(_row, records)))
 
 
 def rewrite(connection: Connection, records: Sequence[Record]) -> None:

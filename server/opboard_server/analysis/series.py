@@ -5,10 +5,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, select, tuple_
 
 from opboard.analysis import history
-from opboard.analysis.history import RECENT_RUNS, TIMED_RUNS, Cases
+from opboard.analysis.history import MOST_SELECTIONS, RECENT_RUNS, TIMED_RUNS, Cases
 from opboard_server.projects.catalog import catalog
 from opboard_server.results.store import read_snapshot
-from opboard_server.runs.store import RUNS, Run, fetch_runs, latest_runs, matching
+from opboard_server.runs.store import NEWEST_FIRST, RUNS, Run, fetch_runs, latest_keys, matching
 from opboard_server.schema import runs, streams
 
 ORDER = tuple_(runs.c.committed_at, runs.c.started_at, runs.c.id)
@@ -26,21 +26,20 @@ class Series:
         self.selections: dict[int, Any] = {row.id: row.selection for row in connection.execute(query)}
         self.stream_ids = list(self.selections)
 
-    def latest(self, most: int, *conditions: ColumnElement[bool]) -> list[Run]:
-        found = [
-            run
-            for stream_id in self.stream_ids
-            for run in latest_runs(self.connection, most, runs.c.batches > 0, *conditions, id=stream_id)
-        ]
-        return sorted(found, key=lambda run: run.order)[-most:]
+    def latest(self, most: int, *conditions: ColumnElement[bool], of_each: int | None = None) -> list[Run]:
+        """In series order, and with no more than `of_each` from one stream."""
+        keys = latest_keys(self.connection, of_each or most, runs.c.batches > 0, *conditions, id=self.stream_ids)
+        return fetch_runs(self.connection, RUNS.where(runs.c.key.in_(keys)).order_by(*NEWEST_FIRST).limit(most))[::-1]
 
     def before(self, run: Run, *conditions: ColumnElement[bool], timed: bool) -> list[Run]:
         """The runs that the judgement of the one after them reads; `timed` if it needs their times."""
         conditions = (*conditions, run.order > ORDER)
         found = self.latest(RECENT_RUNS, *conditions)
-        if found and all(earlier.selection for earlier in found):
+        if len(found) == RECENT_RUNS and all(earlier.selection for earlier in found):
             whole = [id for id, selection in self.selections.items() if not selection]
-            found += self.latest(1, *conditions, runs.c.stream_id.in_(whole))
+            last_whole = self.latest(1, *conditions, runs.c.stream_id.in_(whole))
+            since = [one.order < ORDER for one in last_whole]
+            found += last_whole + self.latest(MOST_SELECTIONS, *conditions, *since, of_each=1)
         if timed and len(found) >= RECENT_RUNS:
             found += self.latest(TIMED_RUNS - 1, *conditions, runs.c.timed.is_(True))
         return sorted({earlier.key: earlier for earlier in found}.values(), key=lambda earlier: earlier.order)
@@ -60,7 +59,4 @@ def load(connection: Connection, run: Run) -> history.Run:
 
 def cases_of(connection: Connection, project_id: int) -> Cases:
     known = catalog(connection, project_id)
-    # Another thread may add to the catalog meanwhile; in this order, what is read fits together.
-    cell_of = known.cell_of
-    op_of_cell = Cases.of((op, dtype, "") for op, dtype in known.cells).ops
-    return Cases(known.keys, op_of_cell[cell_of])
+    return Cases(known.keys, known.op_of)

@@ -12,6 +12,7 @@ from opboard.analysis.history import History
 from opboard_server.analysis import grouping, records
 from opboard_server.analysis.records import Record
 from opboard_server.analysis.series import ANALYSED, Series, cases_of, load
+from opboard_server.regressions.tallies import recount
 from opboard_server.runs.store import Run, update_run
 from opboard_server.schema import changes
 
@@ -51,11 +52,14 @@ def analyse(connection: Connection, run: Run) -> list[int]:
             record.restore()
     restated = [record for record in replay.kept if (record.state, record.closed_key) != record.stored]
 
+    written = (*gone, *restated, *replay.found)
+    left = {record.cause_id for record in written}
     touched = grouping.assign(connection, replay.found, gone, {one.key: one for one in (*earlier, run, *later)})
     records.remove(connection, gone)
     records.restate(connection, restated)
     records.rewrite(connection, [record for record in replay.found if record.stored])
     records.add(connection, [record for record in replay.found if not record.stored])
+    recount(connection, left | {record.cause_id for record in written})
     grouping.refresh(connection, touched)
     return grouping.announce(connection, {one.cause_id for one in (*replay.found, *restated) if one.state == "open"})
 

@@ -4,17 +4,17 @@ import copy
 import sys
 import threading
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
+from opboard.analysis.history import CaseKey
 from opboard_server.cache import Cache
-from opboard_server.database import lock
+from opboard_server.database import insert_rows, lock
 from opboard_server.schema import cases
-
-CaseKey = tuple[str, str, str]  # op, dtype, case
 
 
 class Catalog:
@@ -26,6 +26,8 @@ class Catalog:
         self.ids: dict[CaseKey, int] = {}
         self.cells: list[tuple[str, str]] = []  # each distinct op and dtype
         self.cell_of: NDArray[np.int32] = np.empty(0, np.int32)  # by case id, an index into `cells`
+        self.op_of: NDArray[np.int32] = np.empty(0, np.int32)  # by case id, a number for its op
+        self._op_numbers: dict[str, int] = {}
         self._cell_numbers: dict[tuple[str, str], int] = {}
         self._lock = threading.Lock()
 
@@ -33,14 +35,16 @@ class Catalog:
         query = select(cases.c.op, cases.c.dtype, cases.c.name).where(cases.c.project_id == self.project_id)
         with self._lock:
             rows = connection.execute(query.where(cases.c.id >= len(self.keys)).order_by(cases.c.id))
-            new = [(sys.intern(op), sys.intern(dtype), name) for op, dtype, name in rows]
+            new = [(sys.intern(op), sys.intern(dtype), sys.intern(name)) for op, dtype, name in rows]
             if not new:
                 return
             numbers = self._cell_numbers
             cell_of = [numbers.setdefault(key[:2], len(numbers)) for key in new]
+            op_of = [self._op_numbers.setdefault(key[0], len(self._op_numbers)) for key in new]
             # Readers take no lock: what an id leads to is in place before the id is.
             self.cells = list(numbers)
             self.cell_of = np.concatenate([self.cell_of, np.array(cell_of, np.int32)])
+            self.op_of = np.concatenate([self.op_of, np.array(op_of, np.int32)])
             self.keys.extend(new)
             self.ids.update(zip(new, range(len(self.ids), len(self.keys)), strict=True))
 
@@ -63,24 +67,32 @@ def _shared(connection: Connection, project_id: int) -> Catalog:
 
 
 def catalog(connection: Connection, project_id: int) -> Catalog:
-    """At least the cases that this transaction can see. Its `cells` and `cell_of` stay as they are now."""
+    """At least the cases that this transaction can see. Its `cells` and arrays stay as they are now."""
     return _shared(connection, project_id).as_it_is()
 
 
-def case_ids(connection: Connection, project_id: int, keys: list[CaseKey]) -> list[int]:
-    """The id of each case, new ones included.
+class Numbering:
+    """Gives cases their ids, new ones included, for the length of one write transaction.
 
-    Do not call `catalog` later in the same transaction: it would keep ids that may yet be rolled back.
+    Do not call `catalog` later in that transaction: it would keep ids that may yet be rolled back.
     """
-    known = _shared(connection, project_id)
-    try:
-        return list(map(known.ids.__getitem__, keys))
-    except KeyError:
-        lock(connection, f"cases of {project_id}")
-        known.refresh(connection)
-    unknown = dict.fromkeys(key for key in keys if key not in known.ids)
-    new = {key: id for id, key in enumerate(unknown, len(known.keys))}
-    if new:
-        rows = [{"id": id, "op": op, "dtype": dtype, "name": name} for (op, dtype, name), id in new.items()]
-        connection.execute(insert(cases).values(project_id=project_id), rows)
-    return [new[key] if key in new else known.ids[key] for key in keys]
+
+    def __init__(self, connection: Connection, project_id: int) -> None:
+        self._connection = connection
+        self._known = _shared(connection, project_id)
+        self._new: dict[CaseKey, int] = {}
+
+    def ids(self, keys: list[CaseKey]) -> NDArray[np.intp]:
+        known, new = self._known, self._new
+        ids = np.fromiter(map(known.ids.get, keys, repeat(-1)), np.intp, len(keys))
+        if (ids >= 0).all():
+            return ids
+        if not new:
+            lock(self._connection, f"cases of {known.project_id}")
+            known.refresh(self._connection)
+        unknown = dict.fromkeys(key for key in keys if key not in known.ids and key not in new)
+        added = {key: id for id, key in enumerate(unknown, len(known.keys) + len(new))}
+        rows = [(known.project_id, id, *key) for key, id in added.items()]
+        insert_rows(self._connection, cases, ("project_id", "id", "op", "dtype", "name"), rows)
+        new |= added
+        return np.array([new[key] if key in new else known.ids[key] for key in keys], np.intp)

@@ -8,7 +8,7 @@ from opboard.gate_report import Kind
 from opboard.models import CaseName, Name, Segment
 from opboard_server.access.guards import Reader, Writer
 from opboard_server.database import lock
-from opboard_server.http import Json, Page, Paged, SmallBody, Store, takes
+from opboard_server.http import Json, Page, Paged, Paging, SmallBody, Store, paged, takes
 from opboard_server.projects.store import shown_branch
 from opboard_server.regressions import store
 from opboard_server.regressions.flaky import flaky_cases
@@ -72,7 +72,7 @@ def get_regression(caller: Reader, database: Store, id: PathId) -> Json:
 
 
 @router.get("/causes", response_model=Page[Cause])
-def list_causes(where: Filtered, database: Store, paging: Paged) -> Json:
+def list_causes(where: Filtered, database: Store, paging: Annotated[Paging, paged(100)]) -> Json:
     """The causes of those regressions: what their cases share, the commits in question, and what else changed."""
     with database.read() as connection:
         found = store.list_causes(connection, where, paging.limit + 1, paging.after)

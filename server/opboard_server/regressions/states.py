@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-from sqlalchemy import ColumnElement, case, true
+from sqlalchemy import ColumnElement, Table, case, true
 
 from opboard_server.schema import changes
 
@@ -15,15 +15,13 @@ UNRESOLVED: tuple[State, ...] = ("open", "acknowledged")
 TRIAGED: tuple[State, ...] = ("acknowledged", "muted", "accepted")
 
 
-def state() -> ColumnElement[str]:
-    """A mute ends by itself."""
-    holds = changes.c.triage.is_not(None) & (
-        changes.c.muted_until.is_(None) | (changes.c.muted_until > datetime.now(UTC))
-    )
-    return case(((changes.c.state == "open") & holds, changes.c.triage), else_=changes.c.state)
+def state(table: Table = changes) -> ColumnElement[State]:
+    """Of `changes` or their `tallies`. A mute ends by itself."""
+    holds = table.c.triage.is_not(None) & (table.c.muted_until.is_(None) | (table.c.muted_until > datetime.now(UTC)))
+    return case(((table.c.state == "open") & holds, table.c.triage), else_=table.c.state)
 
 
-def is_in(states: Sequence[State]) -> ColumnElement[bool]:
+def is_in(states: Sequence[State], table: Table = changes) -> ColumnElement[bool]:
     """No states means all."""
     recorded = {"open" if one in TRIAGED else one for one in states}
-    return changes.c.state.in_(recorded) & state().in_(states) if states else true()
+    return table.c.state.in_(recorded) & state(table).in_(states) if states else true()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 from typing_extensions import TypedDict
 
 from opboard.analysis.causes import commits_link, environment_changes
@@ -15,7 +15,7 @@ from opboard_server.errors import NotFound
 from opboard_server.projects.catalog import catalog
 from opboard_server.regressions.states import STATES, UNRESOLVED, State, is_in, state
 from opboard_server.runs.store import RUNS, Run, fetch_runs, matching
-from opboard_server.schema import cases, causes, changes, runs, streams, triage_log
+from opboard_server.schema import cases, causes, changes, runs, streams, tallies, triage_log
 
 
 class Regression(Finding):
@@ -89,31 +89,34 @@ class Where:
     case: str | None = None
     case_ids: Sequence[int] | None = None
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    @property
+    def narrowest(self) -> Table:
+        """The smaller table that can tell which causes are meant."""
+        return changes if self.case_ids is not None or self.op or self.dtype or self.case else tallies
+
+    def conditions(self, table: Table) -> list[ColumnElement[bool]]:
         place = matching(project_id=self.project_id, branch=self.branch, backend=self.backend, hardware=self.hardware)
-        found = [changes.c.stream_id.in_(select(streams.c.id).where(*place)), is_in(self.states)]
+        found = [table.c.stream_id.in_(select(streams.c.id).where(*place)), is_in(self.states, table)]
         if self.kind:
-            found.append(changes.c.kind == self.kind)
+            found.append(table.c.kind == self.kind)
         if self.cause is not None:
-            found.append(changes.c.cause_id == self.cause)
+            found.append(table.c.cause_id == self.cause)
         if self.run:
             blamed = select(causes.c.id).join(runs, runs.c.key == causes.c.run_key).where(runs.c.id == self.run)
-            found.append(changes.c.cause_id.in_(blamed))
+            found.append(table.c.cause_id.in_(blamed))
         if self.case_ids is not None:
             # Written into the statement, which takes only so many parameters.
-            found.append(changes.c.case_id.in_(bindparam(None, self.case_ids, expanding=True, literal_execute=True)))
+            found.append(table.c.case_id.in_(bindparam(None, self.case_ids, expanding=True, literal_execute=True)))
         named = {"op": self.op, "dtype": self.dtype, "name": self.case}
         if wanted := [cases.c[name] == value for name, value in named.items() if value]:
-            found.append(
-                changes.c.case_id.in_(select(cases.c.id).where(cases.c.project_id == self.project_id, *wanted))
-            )
+            found.append(table.c.case_id.in_(select(cases.c.id).where(cases.c.project_id == self.project_id, *wanted)))
         return found
 
 
 def list_regressions(connection: Connection, where: Where, most: int, before: int | None = None) -> list[Regression]:
     """The last to be found first."""
     return _regressions(
-        connection, most, *where.conditions(), *([changes.c.key < before] if before is not None else [])
+        connection, most, *where.conditions(changes), *([changes.c.key < before] if before is not None else [])
     )
 
 
@@ -154,9 +157,10 @@ def _regressions(connection: Connection, most: int, *conditions: ColumnElement[b
 
 def list_causes(connection: Connection, where: Where, most: int, before: int | None = None) -> list[Cause]:
     """The causes of the regressions that are meant, the last to be found first."""
-    query = select(changes.c.cause_id).where(*where.conditions()).distinct().order_by(changes.c.cause_id.desc())
+    id = where.narrowest.c.cause_id
+    query = select(id).where(*where.conditions(where.narrowest)).distinct().order_by(id.desc())
     if before is not None:
-        query = query.where(changes.c.cause_id < before)
+        query = query.where(id < before)
     return _causes(connection, connection.scalars(query.limit(most)).all())
 
 
@@ -168,7 +172,7 @@ def get_cause(connection: Connection, id: int) -> Cause:
 
 
 def count_causes(connection: Connection, where: Where) -> int:
-    query = select(func.count(changes.c.cause_id.distinct())).where(*where.conditions())
+    query = select(func.count(where.narrowest.c.cause_id.distinct())).where(*where.conditions(where.narrowest))
     return connection.execute(query).scalar_one()
 
 
@@ -177,10 +181,8 @@ def _causes(connection: Connection, ids: Collection[int]) -> list[Cause]:
     by_key = _runs(connection, {key for row in rows for key in (row.run_key, row.last_good_key)})
     kinds: dict[int, Counter[Kind]] = defaultdict(Counter)
     states: dict[int, Counter[State]] = defaultdict(Counter)
-    members = (
-        select(changes.c.cause_id, changes.c.kind, state().label("now")).where(changes.c.cause_id.in_(ids)).subquery()
-    )
-    for id, kind, now, count in connection.execute(select(members, func.count()).group_by(*members.c)):
+    members = select(tallies.c.cause_id, tallies.c.kind, state(tallies), tallies.c.members)
+    for id, kind, now, count in connection.execute(members.where(tallies.c.cause_id.in_(ids))):
         kinds[id][kind] += count
         states[id][now] += count
     logs = defaultdict(list)

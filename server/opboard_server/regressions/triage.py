@@ -11,6 +11,7 @@ from opboard.gate_report import Kind
 from opboard.models import Moment
 from opboard_server.analysis.records import LASTING
 from opboard_server.errors import Conflict, Invalid
+from opboard_server.regressions.tallies import recount
 from opboard_server.schema import causes, changes, triage_log
 
 Action = Literal["acknowledge", "mute", "accept", "reopen", "link"]
@@ -50,6 +51,7 @@ def triage(connection: Connection, cause_id: int, who: str, decision: Decision) 
         if not count:
             raise Conflict(f"action: cause {cause_id} has no such regression that is still open")
         connection.execute(update(changes).where(*chosen).values(triage=_STATE_AFTER[action], muted_until=until))
+        recount(connection, [cause_id])
     if ticket:
         connection.execute(update(causes).where(causes.c.id == cause_id).values(ticket=ticket))
     entry = {"action": action, "who": who, "at": now, "reason": reason, "until": until, "ticket": ticket}

@@ -1,5 +1,6 @@
 import asyncio
 from bisect import bisect_right
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import Annotated
 
@@ -17,7 +18,6 @@ from opboard_server.http import (
     Paged,
     Paging,
     Store,
-    check_object,
     paged,
     read_body,
     takes,
@@ -26,6 +26,7 @@ from opboard_server.projects.store import shown_branch
 from opboard_server.results import history, store
 from opboard_server.results.history import Point
 from opboard_server.results.ingest import Receipt, add_results
+from opboard_server.results.uploads import read_batches
 from opboard_server.runs.store import lock_run
 
 router = APIRouter(tags=["results"])
@@ -45,14 +46,12 @@ async def post_results(caller: Writer, database: Store, id: Segment, request: Re
 
 
 def _ingest(caller: Caller, database: Database, run_id: str, body: Body) -> Receipt:
-    results = body.parse(RESULT_BATCH)["results"]
-    for position, result in enumerate(results):
-        if evidence := result.get("evidence"):
-            check_object(evidence, f"results[{position}].evidence")
+    batches = read_batches(body)
+    first = next(batches)  # for most bodies the only one, so that parsing holds no lock
     with database.write() as connection:
         run = lock_run(connection, run_id)
         caller.check_project(run.project)
-        return add_results(connection, run, results)
+        return add_results(connection, run, chain([first], batches))
 
 
 @router.get("/runs/{id}/results", response_model=Page[Result])
@@ -86,10 +85,11 @@ def get_history(
     backend: Name | None = None,
     hardware: Name | None = None,
     branch: Annotated[Name | None, Query(description="Default: the main branch.")] = None,
+    runs: Annotated[int | None, Query(ge=1, lt=2**31, description="Only each backend's and suite's last runs.")] = None,
 ) -> Json:
     """A case's results on one branch, oldest first: by `committed_at`, then `started_at`."""
     with database.read() as connection:
         found = caller.project(connection, project)
         id = history.case_id(connection, found.id, (op, canonical_dtype(dtype), case))
         where = {"branch": shown_branch(connection, found, branch), "backend": backend, "hardware": hardware}
-        return Json(history.history_page(connection, found.id, id, paging, **where))
+        return Json(history.history_page(connection, found.id, id, paging, runs, **where))

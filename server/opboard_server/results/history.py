@@ -6,13 +6,14 @@ from typing import Any, cast
 
 from sqlalchemy import Connection
 
+from opboard.analysis.history import CaseKey
 from opboard.models import Result
 from opboard_server.errors import NotFound
 from opboard_server.http import Page, Paging
-from opboard_server.projects.catalog import CaseKey, Catalog, catalog
-from opboard_server.results.chunks import Fields
-from opboard_server.results.store import named, read_fields
-from opboard_server.runs.store import Run, runs_after
+from opboard_server.projects.catalog import Catalog, catalog
+from opboard_server.results.store import Fields, named, read_fields
+from opboard_server.runs.store import Run, latest_keys, matching, runs_after
+from opboard_server.schema import runs
 
 
 class Point(Result):
@@ -34,9 +35,9 @@ def case_id(connection: Connection, project_id: int, key: CaseKey) -> int:
     return found
 
 
-def points(connection: Connection, project_id: int, id: int, runs: Iterable[Run]) -> list[Point]:
+def points(connection: Connection, project_id: int, id: int, among: Iterable[Run]) -> list[Point]:
     """The case's result in each of these runs that has one."""
-    by_key = {run.key: run for run in runs}
+    by_key = {run.key: run for run in among}
     cases = catalog(connection, project_id)
     found = read_fields(connection, by_key.keys(), [id])
     return [point(run, cases, id, found[key][id]) for key, run in by_key.items() if found[key]]
@@ -48,14 +49,17 @@ def point(run: Run, cases: Catalog, id: int, fields: Fields) -> Point:
     return cast(Point, {**named(cases, id, fields), **place, **when})
 
 
-def history_page(connection: Connection, project_id: int, id: int, paging: Paging, **where: Any) -> Page[Point]:
-    """The points that follow the run named by the cursor."""
+def history_page(
+    connection: Connection, project_id: int, id: int, paging: Paging, depth: int | None, **where: Any
+) -> Page[Point]:
+    """The points that follow the run named by the cursor, in all runs or in each stream's last `depth`."""
+    recent = [runs.c.key.in_(latest_keys(connection, depth, project_id=project_id, **where))] if depth else []
+    chosen = (runs.c.project_id == project_id, *matching(**where), *recent)
     found: list[Point] = []
     keys: dict[str, int] = {}
     after = paging.after
-    step = max(paging.limit + 1, 50)
-    while len(found) <= paging.limit and (runs := runs_after(connection, after, step, project_id=project_id, **where)):
-        found += points(connection, project_id, id, runs)
-        keys |= {run.id: run.key for run in runs}
-        after = runs[-1].key
+    while len(found) <= paging.limit and (more := runs_after(connection, after, max(paging.limit + 1, 50), *chosen)):
+        found += points(connection, project_id, id, more)
+        keys |= {run.id: run.key for run in more}
+        after = more[-1].key
     return paging.page(found, [keys[point["run"]] for point in found])

@@ -1,42 +1,56 @@
 """Reading results."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import cast
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
+from opboard.analysis.columns import Columns
 from opboard.analysis.snapshot import Snapshot
 from opboard.models import STATUSES, Result, Status
 from opboard_server.projects.catalog import Catalog, catalog
-from opboard_server.results.chunks import BLOCK, Chunk, Fields, unpack
+from opboard_server.results.chunks import BLOCK, Chunk, unpack
 from opboard_server.runs.store import Run
 from opboard_server.schema import chunks, snapshots
+
+Fields = dict[str, Any]  # a result without its case's names
+
+_EMPTY = Snapshot.of([], Columns.of([]))
 
 
 def read_snapshot(connection: Connection, run: Run) -> Snapshot:
     """The snapshot of a run in any state."""
     stored = connection.scalars(select(snapshots.c.data).where(snapshots.c.run_key == run.key))
     pieces = [Snapshot.from_bytes(zstandard.decompress(data)) for data in stored]
-    return pieces[0] if len(pieces) == 1 else Snapshot.merged(pieces) if pieces else Snapshot.of([], [])
+    return pieces[0] if len(pieces) == 1 else Snapshot.merged(pieces) if pieces else _EMPTY
 
 
-def read_fields(
-    connection: Connection, run_keys: Collection[int], ids: Iterable[int], *, labels: bool = True, notes: bool = True
-) -> dict[int, dict[int, Fields]]:
-    """These cases' results in these runs, by run key and case id. Leaving out labels or notes saves time."""
-    wanted = set(ids)
-    frames = {"numbers": True, "labels": labels, "notes": notes}
-    names = [name for name, needed in frames.items() if needed]
-    query = select(chunks.c.run_key, *(chunks.c[name] for name in names)).where(
-        chunks.c.run_key.in_(run_keys), chunks.c.block.in_({id // BLOCK for id in wanted})
-    )
+def read_columns(
+    connection: Connection, run_keys: Collection[int], ids: Iterable[int], *, numbers_only: bool = False
+) -> Iterator[tuple[int, NDArray[np.intp], NDArray[np.intp], Columns]]:
+    """For each chunk that has some of these cases in these runs: its run's key, their ids and places, and the chunk."""
+    chosen = np.fromiter(ids, np.intp)
+    wanted = np.zeros(chosen.max(initial=0) + BLOCK, bool)
+    wanted[chosen] = True
+    frames = [chunks.c[name] for name in Chunk._fields[: 1 if numbers_only else None]]
+    blocks = np.unique(chosen // BLOCK).tolist()
+    query = select(chunks.c.run_key, *frames).where(chunks.c.run_key.in_(run_keys), chunks.c.block.in_(blocks))
     decompressor = zstandard.ZstdDecompressor()
-    found: dict[int, dict[int, Fields]] = defaultdict(dict)
     for run_key, *data in connection.execute(query):
-        found[run_key] |= unpack(Chunk(**dict(zip(names, data, strict=True))), decompressor, wanted)
+        held, results = unpack(Chunk(*data), decompressor)
+        if len(places := np.flatnonzero(wanted[held])):
+            yield run_key, held[places], places, results
+
+
+def read_fields(connection: Connection, run_keys: Collection[int], ids: Iterable[int]) -> dict[int, dict[int, Fields]]:
+    """These cases' results in these runs, by run key and case id."""
+    found: dict[int, dict[int, Fields]] = defaultdict(dict)
+    for run_key, held, places, results in read_columns(connection, run_keys, ids):
+        found[run_key].update(zip(held.tolist(), results.rows(places), strict=True))
     return found
 
 

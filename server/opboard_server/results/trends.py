@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import zstandard
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from opboard_server.results.chunks import BLOCK, figures
+from opboard.analysis.history import PASS
+from opboard_server.results.store import read_columns
 from opboard_server.runs.store import Run
-from opboard_server.schema import chunks
 
 
 @dataclass(frozen=True)
@@ -28,18 +27,11 @@ class Step:
 def trends(connection: Connection, runs: Sequence[Run], ids: Sequence[int], measure: str) -> list[list[Step]]:
     """A line for each stream that has any of these cases. `runs` are in series order, and `ids` ascend."""
     row_of = {run.key: row for row, run in enumerate(runs)}
-    query = select(chunks.c.run_key, chunks.c.numbers).where(
-        chunks.c.run_key.in_(row_of), chunks.c.block.in_({id // BLOCK for id in ids})
-    )
-    column_of = np.full(max(ids, default=0) + BLOCK + 1, -1)
-    column_of[list(ids)] = np.arange(len(ids))
-    # The last column takes the cases that were not asked for.
-    table = np.full((3, len(runs), len(ids) + 1), np.nan)
-    decompressor = zstandard.ZstdDecompressor()
-    for run_key, numbers in connection.execute(query):
-        found = figures(numbers, decompressor, measure)
-        table[:, row_of[run_key], column_of[found[0].astype(np.intp)]] = found[1:]
-    passed, errors, times = table[:, :, :-1]
+    passed, errors, times = table = np.full((3, len(runs), len(ids)), np.nan)
+    every = np.array(ids, np.intp)
+    for run_key, found, places, results in read_columns(connection, row_of, ids, numbers_only=True):
+        figures = np.array([results.status == PASS, results.errors(measure), results.fastest()])
+        table[:, row_of[run_key], every.searchsorted(found)] = figures[:, places]
     held, not_passing = (~np.isnan(passed)).sum(axis=1), (passed == 0).sum(axis=1)
     largest = np.fmax.reduce(errors, axis=1, initial=np.nan)
     logs = np.log(times, where=(passed == 1) & (times > 0), out=np.full_like(times, np.nan))

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select, update
 from typing_extensions import TypedDict
 
 from opboard_server.database import Database
+from opboard_server.periodic import Periodic
 from opboard_server.projects.store import Project, list_projects, main_branch
 from opboard_server.retention.deletion import delete_runs
 from opboard_server.runs.store import complete_runs
@@ -32,6 +33,13 @@ def retention_days(connection: Connection, project: Project) -> int | None:
 
 def set_retention(connection: Connection, project: Project, days: int | None) -> None:
     connection.execute(update(projects).where(projects.c.id == project.id).values(retention_days=days))
+
+
+class Pruner(Periodic):
+    pause_s = 600
+
+    def work(self) -> None:
+        apply_retention(self.database)
 
 
 def apply_retention(database: Database) -> None:

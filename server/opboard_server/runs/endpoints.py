@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from opboard.models import RUN_INFO, Name, Segment
 from opboard_server.access.guards import Reader, Writer
-from opboard_server.http import Json, Page, Paged, SmallBody, Store, check_object, takes
+from opboard_server.http import Json, Page, Paging, SmallBody, Store, check_object, paged, takes
 from opboard_server.runs import lifecycle, store
 from opboard_server.runs.store import PublicRun, State
 
@@ -56,7 +56,7 @@ def get_run(caller: Reader, database: Store, id: Segment) -> Json:
 def list_runs(
     caller: Reader,
     database: Store,
-    paging: Paged,
+    paging: Annotated[Paging, paged(100)],
     project: Segment,
     branch: Name | None = None,
     backend: Name | None = None,

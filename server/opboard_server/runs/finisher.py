@@ -4,7 +4,6 @@ Its queue is the runs in state `analysing`, so a restart loses nothing, and any 
 """
 
 import logging
-import threading
 import time
 from datetime import timedelta
 
@@ -13,6 +12,7 @@ from sqlalchemy import Connection, select
 from opboard_server.analysis.service import analyse
 from opboard_server.database import Database, lock
 from opboard_server.errors import Unavailable
+from opboard_server.periodic import Periodic
 from opboard_server.results.ingest import compact
 from opboard_server.runs.lifecycle import abandon_silent_runs
 from opboard_server.runs.store import lock_run, update_run
@@ -21,7 +21,6 @@ from opboard_server.webhooks.messages import announce
 
 log = logging.getLogger(__name__)
 
-_POLL_S = 2.0
 _RETRY_S = 30.0
 _SWEEP_S = 60.0
 
@@ -37,49 +36,29 @@ def finish(connection: Connection, run_id: str) -> None:
     update_run(connection, run, state="finished")
 
 
-class Finisher:
+class Finisher(Periodic):
+    pause_s = 2
+
     def __init__(self, database: Database, abandon_after: timedelta) -> None:
-        self._database = database
+        super().__init__(database)
         self._abandon_after = abandon_after
         self._retry_at: dict[str, float] = {}
         self._sweep_at = 0.0
-        self._woken = threading.Event()
-        self._stopping = False
-        self._thread = threading.Thread(target=self._work, name="finisher", daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def wake(self) -> None:
-        self._woken.set()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
-        self._thread.join()
-
-    def _work(self) -> None:
-        while not self._stopping:
-            try:
-                self._finish_waiting()
-                self._sweep()
-            except Unavailable as error:
-                log.warning("%s", error)
-            except Exception:
-                log.exception("could not look for runs to finish")
-            self._woken.wait(_POLL_S)
-            self._woken.clear()
+    def work(self) -> None:
+        self._finish_waiting()
+        self._sweep()
 
     def _finish_waiting(self) -> None:
-        with self._database.read() as connection:
+        with self.database.read() as connection:
             query = select(runs.c.id).where(runs.c.state == "analysing")
             waiting = connection.scalars(query.order_by(runs.c.committed_at, runs.c.started_at)).all()
         self._retry_at = {run_id: at for run_id, at in self._retry_at.items() if at > time.monotonic()}
         for run_id in waiting:
-            if self._stopping or run_id in self._retry_at:
+            if self.stopping or run_id in self._retry_at:
                 continue
             try:
-                with self._database.write() as connection:
+                with self.database.write() as connection:
                     finish(connection, run_id)
             except Unavailable:
                 raise
@@ -89,6 +68,6 @@ class Finisher:
 
     def _sweep(self) -> None:
         if time.monotonic() >= self._sweep_at:
-            with self._database.write() as connection:
+            with self.database.write() as connection:
                 abandon_silent_runs(connection, self._abandon_after)
             self._sweep_at = time.monotonic() + min(_SWEEP_S, self._abandon_after.total_seconds())

@@ -108,10 +108,13 @@ def list_runs(connection: Connection, project_id: int, most: int, before: int | 
 
 
 def latest_runs(connection: Connection, most: int, *conditions: ColumnElement[bool], **stream: Any) -> list[Run]:
-    """The last `most` runs that meet `conditions` in each stream with these values, all in series order.
+    """The last `most` runs that meet `conditions` in each stream with these values, all in series order."""
+    keys = latest_keys(connection, most, *conditions, **stream)
+    return sorted(fetch_runs(connection, RUNS.where(runs.c.key.in_(keys))), key=lambda run: run.order)
 
-    Its cost does not grow with history.
-    """
+
+def latest_keys(connection: Connection, most: int, *conditions: ColumnElement[bool], **stream: Any) -> Select[Any]:
+    """The query for the keys of `latest_runs`. Its cost does not grow with history."""
     each, chosen = streams.alias(), runs.alias()
     last = select(runs.c.key).where(runs.c.stream_id == each.c.id, *conditions).correlate(each)
     last = last.order_by(*NEWEST_FIRST).limit(most)
@@ -119,13 +122,13 @@ def latest_runs(connection: Connection, most: int, *conditions: ColumnElement[bo
     in_postgres = connection.dialect.name == "postgresql"
     is_last = chosen.c.key == any_(func.array(last.scalar_subquery())) if in_postgres else chosen.c.key.in_(last)
     keys = select(chosen.c.key).select_from(each.join(chosen, is_last))
-    keys = keys.where(*(each.c[name] == value for name, value in stream.items() if value is not None))
-    return sorted(fetch_runs(connection, RUNS.where(runs.c.key.in_(keys))), key=lambda run: run.order)
+    given = {each.c[name]: value for name, value in stream.items() if value is not None}
+    return keys.where(*(one.in_(value) if isinstance(value, list) else one == value for one, value in given.items()))
 
 
-def runs_after(connection: Connection, after: int | None, most: int, **where: Any) -> list[Run]:
+def runs_after(connection: Connection, after: int | None, most: int, *conditions: ColumnElement[bool]) -> list[Run]:
     """The runs that follow the one with this key, in series order."""
-    query = RUNS.where(*matching(**where))
+    query = RUNS.where(*conditions)
     if after is not None:
         previous = connection.execute(select(*_ORDER).where(runs.c.key == after)).first()
         if previous is None:

@@ -12,12 +12,12 @@ from sqlalchemy import Row, select, update
 
 from opboard_server.database import Database
 from opboard_server.errors import Unavailable
+from opboard_server.periodic import Periodic
 from opboard_server.schema import deliveries, webhooks
 
 log = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 36  # about a day
-_POLL_S = 0.5
 _TIMEOUT_S = 10
 _LEASE = timedelta(seconds=60)  # after which another process takes over from one that died
 _LONGEST_PAUSE_S = 3600
@@ -27,38 +27,30 @@ def signature(secret: str, body: bytes) -> str:
     return "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
 
 
-class Courier:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._stopping = threading.Event()
-        self._senders: dict[int, threading.Thread] = {}  # one for each webhook, so that none waits for another
-        self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
+class Courier(Periodic):
+    pause_s = 0.5
 
-    def start(self) -> None:
-        self._thread.start()
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self._senders: dict[int, threading.Thread] = {}  # one for each webhook, so that none waits for another
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._thread.join()
-        for sender in self._senders.values():
+        super().stop()
+        for sender in list(self._senders.values()):
             sender.join(2)
 
-    def _work(self) -> None:
-        while not self._stopping.wait(_POLL_S):
-            self._senders = {id: sender for id, sender in self._senders.items() if sender.is_alive()}
-            try:
-                with self._database.read() as connection:
-                    due = select(deliveries.c.webhook_id).where(deliveries.c.due_at <= datetime.now(UTC))
-                    waiting = set(connection.scalars(due))
-            except Unavailable:
-                continue
-            for id in waiting - self._senders.keys():
-                self._senders[id] = threading.Thread(target=self._send_due, args=(id,), name="webhook", daemon=True)
-                self._senders[id].start()
+    def work(self) -> None:
+        self._senders = {id: sender for id, sender in self._senders.items() if sender.is_alive()}
+        with self.database.read() as connection:
+            due = select(deliveries.c.webhook_id).where(deliveries.c.due_at <= datetime.now(UTC))
+            waiting = set(connection.scalars(due))
+        for id in waiting - self._senders.keys():
+            self._senders[id] = threading.Thread(target=self._send_due, args=(id,), name="webhook", daemon=True)
+            self._senders[id].start()
 
     def _send_due(self, webhook_id: int) -> None:
         try:
-            while not self._stopping.is_set() and (delivery := self._claim(webhook_id)):
+            while not self.stopping and (delivery := self._claim(webhook_id)):
                 self._record(delivery, _post(delivery))
         except Unavailable as error:
             log.warning("%s", error)
@@ -67,7 +59,7 @@ class Courier:
         now = datetime.now(UTC)
         query = select(deliveries, webhooks.c.url, webhooks.c.secret).join(webhooks)
         query = query.where(deliveries.c.webhook_id == webhook_id, deliveries.c.due_at <= now).order_by(deliveries.c.id)
-        with self._database.write() as connection:
+        with self.database.write() as connection:
             delivery = connection.execute(query.limit(1).with_for_update(of=deliveries, skip_locked=True)).first()
             if delivery:
                 connection.execute(update(deliveries).where(deliveries.c.id == delivery.id).values(due_at=now + _LEASE))
@@ -80,7 +72,7 @@ class Courier:
         if error and not again:
             log.warning("gave up on a message to webhook %d: %s", delivery.webhook_id, error)
         values = {"attempts": attempts, "error": error, "due_at": due_at, "delivered_at": None if error else now}
-        with self._database.write() as connection:
+        with self.database.write() as connection:
             connection.execute(update(deliveries).where(deliveries.c.id == delivery.id).values(values))
 
 

@@ -17,6 +17,7 @@ from opboard_server.http import check_object
 from opboard_server.matrix.latest import PASS, WORST_FIRST
 from opboard_server.projects.store import branches, list_projects
 from opboard_server.results.ingest import add_results
+from opboard_server.results.uploads import Batch
 from opboard_server.runs.lifecycle import finish_shard, open_run
 from opboard_server.runs.store import get_run
 from opboard_web import failures
@@ -58,7 +59,7 @@ def _store(database: Database, file: Path) -> None:
     def flush() -> None:
         if batch:
             with database.write() as connection:
-                add_results(connection, get_run(connection, headers[-1].id), batch)
+                add_results(connection, get_run(connection, headers[-1].id), [Batch.of(batch)])
             counts[len(headers) - 1] += len(batch)
             batch.clear()
 
