@@ -1,45 +1,104 @@
-"""The server over HTTP, on SQLite and PostgreSQL: ingest against its floor, bytes a result, reads and memory."""
+"""The server over HTTP, on SQLite and PostgreSQL: ingest against its floor, every read, bytes a result and memory.
+
+Each read is the first request after a new run, which is deleted again so that the database keeps its size.
+"""
 
 import argparse
+import gzip
 import json
-import math
-import os
+import shutil
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks import fleet
 from opboard.models import dumps
+from opboard_server.backup import restore
 from opboard_server.database import Database
+from opboard_server.http import MAX_BODY_BYTES
 from tests.support.databases import postgres_database, postgres_server
-from tests.support.servers import serve
+from tests.support.servers import peak_megabytes, serve
 
+BACKENDS = 10
+SCALES = {"small": (300, 10), "2M": (20_000, 10), "20M": (20_000, 100)}  # results a run, and commits
 CALL = 10_000  # results
-OTHERS_RUNS = 3  # of each backend but the measured one
-FIELDS = ("op", "dtype", "case", "status", "max_abs_error", "max_rel_error", "max_ulp_error", "budget_used")
+FIELDS = ("op", "dtype", "case", "status", *fleet.ERRORS, "budget_used", "input_digest", "output_digest", "message")
+
+_CASE = "op=operator_5&dtype=float32&case=sample_0_33x65_strided"
+# `new` is the new run, on main, and `pull` the new run where it is a pull request's.
+CALLS = (
+    *("/projects", "/projects/kernels/retention", "/tokens", "/webhooks"),
+    *(f"/{what}?project=kernels" for what in ("jobs", "agents", "schedules", "runs", "matrix")),
+    "/runs?project=kernels&backend=engine3:cpu&branch=main&limit=50",
+    "/runs?project=kernels&state=open",
+    *("/runs/new", "/runs/new/flaky", "/runs/pull/gate"),
+    *(f"/runs/new/results{query}" for query in ("", "?op=operator_5", "?status=fail", "?dtype=bfloat16")),
+    "/matrix?project=kernels&op=operator_5",
+    f"/history?project=kernels&{_CASE}",
+    "/compare?base={before}&head=new",
+    "/compare?base={other}&head=new",
+    *(f"/regressions?project=kernels{query}" for query in ("", "&state=all", "&op=operator_5&state=all")),
+    *(f"/causes?project=kernels{query}" for query in ("", "&state=all")),
+    *("/regressions/1", "/causes/{cause}"),
+)
+PAGES = (
+    *("/", "/login", "/settings", "/metrics", "/p/kernels/settings", "/p/kernels/runners"),
+    *(f"/p/kernels{query}" for query in ("", "?colour=speed", "?q=status:fail+dtype:bfloat16")),
+    *("/p/kernels/ops/operator_5", f"/p/kernels/case?{_CASE}", "/p/kernels/badge.svg?backend=engine0:cpu"),
+    *("/runs/new", "/runs/pull", "/p/kernels/runs", "/p/kernels/runs?q=state:open"),
+    *("/compare?base={before}&head=new", "/compare?base={other}&head=new"),
+    *(f"/p/kernels/regressions{query}" for query in ("", "?state=closed", "?q=dtype:bfloat16", "?cause={cause}")),
+)
+DOWNLOADS = (
+    *("/p/kernels?format=csv", "/p/kernels/ops/operator_5?format=csv", f"/p/kernels/case?{_CASE}&format=csv"),
+    *("/runs/new?format=csv", "/runs/new?format=json", "/p/kernels/runs?format=csv"),
+    *("/compare?base={before}&head=new&format=csv", "/p/kernels/regressions?format=csv"),
+)
+READS = (*(f"/api/v1{call}" for call in CALLS), *PAGES, *DOWNLOADS)
 
 
-def bodies(size, seed):
-    results = fleet.results(size, seed)
-    return [dumps({"results": results[start : start + CALL]}) for start in range(0, size, CALL)]
+def bodies(results):
+    return [dumps({"results": results[start : start + CALL]}) for start in range(0, len(results), CALL)]
+
+
+def report(board, id, info, run):
+    """From a run's first byte until its analysis has finished."""
+    board.call("PUT", f"/runs/{id}", {"project": board.project, **info})
+    for body in run:
+        board.http.post(f"/runs/{id}/results", content=body).raise_for_status()
+    board.finish(id)
+
+
+def pull_request(story, backend, commit):
+    info, base = story.info(backend, commit), story.info(backend, commit - 1)
+    return info | {"branch": f"pull-{backend}-{commit}", "base_revision": base["revision"]}
+
+
+def fill(path, story, commits):
+    """Each commit runs on every backend, and five pull requests try an operator. An interrupted fill goes on."""
+    with serve(f"sqlite:///{path}") as board:
+        done = board.items("/runs", project=board.project, state="finished") if board.items("/projects") else []
+        done = {run["id"] for run in done}
+        for commit, backend in ((commit, backend) for commit in range(commits) for backend in range(BACKENDS)):
+            if f"{backend}-{commit}" in done:
+                continue
+            results = story.run(backend, commit)
+            if backend % 2:
+                info = pull_request(story, backend, commit) | {"selection": {"op": ["operator_0"]}}
+                report(board, info["branch"], info, bodies([one for one in results if one["op"] == "operator_0"]))
+            report(board, f"{backend}-{commit}", story.info(backend, commit), bodies(results))
 
 
 @contextmanager
-def timed(samples, pid):
-    """Adds the block's wall time, and the CPU time of one process, which a busy machine inflates far less."""
-
-    def clocks():
-        # Linux's id for a process's CPU clock, as clock_getcpuclockid(3) gives it.
-        return time.perf_counter(), time.clock_gettime(~pid << 3 | 2) if sys.platform == "linux" else math.nan
-
-    before = clocks()
+def timed(samples):
+    start = time.perf_counter()
     yield
-    samples.append([1e3 * (end - start) for start, end in zip(before, clocks(), strict=True)])
+    samples.append(1e3 * (time.perf_counter() - start))
 
 
 def floor(run, folder, samples):
@@ -47,107 +106,138 @@ def floor(run, folder, samples):
     path = Path(folder, "floor.db")
     path.unlink(missing_ok=True)
     with closing(sqlite3.connect(path)) as database:
-        database.execute("CREATE TABLE results(a, b, c, d, e, f, g, h, i, j, k)")
-        with timed(samples, os.getpid()):
+        database.execute("CREATE TABLE results(a, b, c, d, e, f, g, h, i, j, k, l)")
+        with timed(samples):
             for body in run:
-                rows = [
-                    (*map(one.get, FIELDS), str(one["times_ns"]), one["input_digest"], one["output_digest"])
-                    for one in json.loads(body)["results"]
-                ]
-                database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+                rows = [(*map(one.get, FIELDS), str(one.get("times_ns"))) for one in json.loads(body)["results"]]
+                database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", rows)
                 database.commit()
 
 
-def ingest(board, id, run, backend):
-    """From a run's first byte until its analysis has finished."""
-    board.call("PUT", f"/runs/{id}", board.info(backend=backend))
-    for body in run:
-        board.http.post(f"/runs/{id}/results", content=body).raise_for_status()
-    board.finish(id)
+def forget(board, *ids):
+    board.call("POST", f"/projects/{board.project}/delete-runs", {"ids": ids, "force": True})
 
 
-def reads(project, id):
-    case = "op=operator_350&dtype=float32&case=sample_0_33x65_strided"
-    return {
-        "GET /runs/{id}": f"/api/v1/runs/{id}",
-        "GET /runs/{id}/results": f"/api/v1/runs/{id}/results",
-        "GET /runs/{id}/results?op=": f"/api/v1/runs/{id}/results?op=operator_350",
-        "GET /matrix": f"/api/v1/matrix?project={project}",
-        "GET /history": f"/api/v1/history?project={project}&{case}",
-        "GET /compare": f"/api/v1/compare?base=old0&head={id}",
-        "page: projects": "/",
-        "page: overview": f"/p/{project}",
-        "page: overview, by speed": f"/p/{project}?colour=speed",
-        "page: operator": f"/p/{project}/ops/operator_350",
-        "page: case": f"/p/{project}/case?{case}",
-        "page: run": f"/runs/{id}",
-        "page: runs": f"/p/{project}/runs",
-        "page: compare": f"/compare?base=old0&head={id}",
-        "page: regressions": f"/p/{project}/regressions",
-    }
+def measure(url, folder, story, commits, reads, repeats):
+    """The medians, by what was measured."""
+    figures = defaultdict(list)
+    runs = [bodies(story.run(backend, commits)) for backend in range(BACKENDS)]
+    with serve(url) as board:
+        forget(board, "new", "pull")
+        causes = board.items("/causes", project=board.project, state="all")
+        largest = max(causes, key=lambda cause: sum(cause["kinds"].values()))["id"]
+        for turn, read in enumerate(reads * repeats):
+            id, backend = "pull" if "/pull" in read else "new", turn % BACKENDS
+            info = pull_request(story, backend, commits) if id == "pull" else story.info(backend, commits)
+            if turn % 3 == 0:
+                floor(runs[backend], folder, figures["the floor"])
+            with timed(figures["ingest and analysis"] if id == "new" else []):
+                report(board, id, info, runs[backend])
+            before, other = (f"{one}-{commits - 1}" for one in (backend, (backend + 1) % BACKENDS))
+            address = board.url + read.format(before=before, other=other, cause=largest)
+            with timed(figures[read]), board.http.stream("GET", address) as answer:
+                list(answer.raise_for_status().iter_raw())
+            forget(board, id)
+        medians = {name: statistics.median(samples) for name, samples in figures.items()}
+        return medians | {
+            "ingest over the floor, %": 100 * medians["ingest and analysis"] / medians["the floor"],
+            "changes on record, thousands": ask(url, "SELECT count(*) FROM changes") / 1000,
+            "bytes a result, with all of that": stored_bytes(url) / (len(story.usual) * commits * BACKENDS),
+            "peak memory, MB": peak_megabytes(board.process),
+        }
 
 
-def stored_bytes(url):
+def measure_passing(url):
+    """Bytes for passing results alone; then memory, as eight bodies near the size limit come at once."""
+    with serve(url) as board:
+        runs, size = 50, 20_000
+        run = bodies(fleet.results(size, 0))
+        for number in range(runs):
+            report(board, number, board.info(), run)
+        figures = {"bytes a passing result": stored_bytes(url) / (runs * size)}
+        body = dumps({"results": fleet.results(int(MAX_BODY_BYTES * 0.98 / sum(map(len, run)) * size), 0)})
+
+        def post(number):
+            board.call("PUT", f"/runs/large{number}", board.info())
+            content, headers = (gzip.compress(body, 1), {"Content-Encoding": "gzip"}) if number % 2 else (body, {})
+            board.http.post(f"/runs/large{number}/results", content=content, headers=headers).raise_for_status()
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(post, range(8)))
+        return figures | {"peak memory with eight bodies of 31 MiB at once, MB": peak_megabytes(board.process)}
+
+
+def ask(url, query):
     with closing(Database(url)) as database, database.read() as connection:
-        if url.startswith("sqlite"):
-            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        else:
-            query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
         return int(connection.exec_driver_sql(query).scalar())
 
 
-def peak_memory(process):
-    status = Path(f"/proc/{process.pid}/status")
-    if not status.exists():
-        return "unknown on this system"
-    return f"{int(status.read_text().split('VmHWM:')[1].split()[0]) / 1024:.0f} MB"
+def stored_bytes(url):
+    if url.startswith("sqlite"):
+        return ask(url, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    return ask(url, "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables")
 
 
-def measure(url, folder, options):
-    variants = [bodies(options.size, seed) for seed in range(3)]
-    with serve(url) as board:
-        history = [0] * options.runs + list(range(1, options.backends)) * OTHERS_RUNS
-        for number, backend in enumerate(history):
-            ingest(board, f"old{number}", variants[number % 3], f"engine{backend}:cpu")
-        times = defaultdict(list)
-        # Each read is the first request after a run of its own.
-        names = list(reads("", "")) * 3
-        for number, name in enumerate(names):
-            floor(variants[number % 3], folder, times["the floor"])
-            with timed(times["ingest and analysis"], board.process.pid):
-                ingest(board, f"new{number}", variants[number % 3], "engine0:cpu")
-            with timed(times[name], board.process.pid):
-                board.http.get(board.url + reads(board.project, f"new{number}")[name]).raise_for_status()
-        memory = peak_memory(board.process)
-    total = options.size * (len(history) + len(names))
-    medians = {name: list(map(statistics.median, zip(*samples, strict=True))) for name, samples in times.items()}
-    print(f"\n{url.partition(':')[0]}: {total:,} results, in runs of {options.size:,} on {options.backends} backends")
-    print(f"  {'ms':30}{'wall':>8}{'CPU':>8} (the server's, without PostgreSQL's own)")
-    for name, (wall, cpu) in medians.items():
-        print(f"  {name:30}{wall:8.0f}{cpu:8.0f}")
-    wall, cpu = (ours / bare for ours, bare in zip(medians["ingest and analysis"], medians["the floor"], strict=True))
-    print(f"  {'ingest over the floor':30}{wall:7.2f}×{cpu:7.2f}×")
-    print(f"  {stored_bytes(url) / total:.0f} bytes a result; peak memory {memory}")
+@contextmanager
+def opened(path, postgres):
+    """The URL of this SQLite file or, given a PostgreSQL server, of a copy there."""
+    if postgres is None:
+        yield f"sqlite:///{path}"
+        return
+    with postgres_database(postgres) as url:
+        if path.exists():
+            restore(path, url)
+            with closing(Database(url)) as database, database.engine.connect() as connection:
+                # Autovacuum would have done so, had the data come run by run.
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ANALYZE")
+        yield url
+
+
+def show(engine, columns):
+    print(f"\n{f'{engine}; times in ms':72}", *(f"{scale:>7}" for scale in columns), "  20M / 2M", sep="")
+    first = next(iter(columns.values()))
+    for name in sorted(first, key=lambda name: name in READS):
+        row = {scale: figures[name] for scale, figures in columns.items()}
+        growth = f"{row['20M'] / row['2M']:10.2f}" if name in READS and {"2M", "20M"} <= row.keys() else ""
+        print(f"  {name.replace(_CASE, 'op=…'):70}", *(f"{value:7.0f}" for value in row.values()), growth, sep="")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100, help="runs of history on the measured backend")
-    parser.add_argument("--size", type=int, default=20_000, help="results a run")
-    parser.add_argument("--backends", type=int, default=10)
-    parser.add_argument("--only", choices=["sqlite", "postgresql"])
+    parser.add_argument("--scales", nargs="*", choices=SCALES, default=list(SCALES))
+    parser.add_argument("--engines", nargs="*", choices=["sqlite", "postgresql"], default=["sqlite", "postgresql"])
+    parser.add_argument("--reads", default="", help="only those whose address has this text")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder in which the filled databases stay for the next time")
     options = parser.parse_args()
+    reads = [read for read in READS if options.reads in read]
     with tempfile.TemporaryDirectory() as folder:
-        if options.only != "postgresql":
-            measure(f"sqlite:///{folder}/board.db", folder, options)
-        if options.only == "sqlite":
-            return
-        with postgres_server(durable=True) as admin_url:
-            if admin_url is None:
-                print("\nThis machine has no PostgreSQL.")
-                return
-            with postgres_database(admin_url) as url:
-                measure(url, folder, options)
+        filled = {scale: Path(options.keep or folder, f"{scale}.db") for scale in options.scales}
+        stories = {scale: fleet.Fleet(SCALES[scale][0]) for scale in options.scales}
+        for scale, path in filled.items():
+            if scale == "20M" and "2M" in filled and not path.exists():
+                shutil.copy(filled["2M"], path)
+            fill(path, stories[scale], SCALES[scale][1])
+
+        def measure_engine(engine, postgres):
+            columns = {}
+            for scale, path in filled.items():
+                with opened(path, postgres) as url:
+                    columns[scale] = measure(url, folder, stories[scale], SCALES[scale][1], reads, options.repeats)
+            if columns:
+                show(engine, columns)
+            if not options.reads:
+                with opened(Path(folder, f"passing-{engine}.db"), postgres) as url:
+                    print(*(f"  {name:70}{value:7.0f}" for name, value in measure_passing(url).items()), sep="\n")
+
+        if "sqlite" in options.engines:
+            measure_engine("SQLite", None)
+        if "postgresql" in options.engines:
+            with postgres_server(durable=True) as postgres:
+                if postgres:
+                    measure_engine("PostgreSQL", postgres)
+                else:
+                    print("\nThis machine has no PostgreSQL.")
 
 
 if __name__ == "__main__":
