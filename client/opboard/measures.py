@@ -60,12 +60,17 @@ def distance(actual: Floats, expected: Floats) -> Floats:
     return gap
 
 
+def scaled_errors(gap: Floats, expected: Floats, format: Format | None) -> tuple[Floats, Floats]:
+    """Each gap relative to what was expected, and in ULP. Without a format the numbers are integers, one ULP apart."""
+    with np.errstate(all="ignore"):
+        relative = gap / np.fmax(np.abs(expected), format.tiny if format else 1.0)
+        return relative, gap / ulp(expected, format) if format else gap
+
+
 def largest_errors(gap: Floats, expected: Floats, format: Format | None) -> Errors:
-    """The errors of results that lie `gap` from `expected`. Without a format they are integers, one ULP apart."""
+    """The errors of results that lie `gap` from `expected`."""
     worst = float(gap.max(initial=0.0))
     if worst in (0.0, np.inf):
         return Errors(worst, worst, worst)
-    with np.errstate(all="ignore"):
-        relative = gap / np.fmax(np.abs(expected), format.tiny if format else 1.0)
-        in_ulp = gap / ulp(expected, format) if format else gap
+    relative, in_ulp = scaled_errors(gap, expected, format)
     return Errors(worst, float(relative.max()), float(in_ulp.max()))

@@ -46,8 +46,10 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     from opboard.pytest_plugin.recorder import Recorder
 
-    config.pluginmanager.register(Recorder(), "opboard-recorder")
-    if not hasattr(config, "workerinput"):  # xdist's workers measure, and only its controller reports
+    collects = not hasattr(config, "workerinput")  # xdist's workers measure, and only its controller reports
+    recorder = Recorder(collects)
+    config.pluginmanager.register(recorder, "opboard-recorder")
+    if collects:
         from opboard.pytest_plugin.collector import Collector
 
-        config.pluginmanager.register(Collector(config), "opboard-collector")
+        config.pluginmanager.register(Collector(config, recorder), "opboard-collector")

@@ -22,14 +22,17 @@ from opboard.importers.summary import summary
 from opboard.models import MAX_NAME
 from opboard.pytest_plugin import OPTIONS, REPEATED_OPTIONS, variable
 from opboard.pytest_plugin.progress import Progress
+from opboard.pytest_plugin.recorder import Recorder
 from opboard.pytest_plugin.tolerances import Tolerances
 
+_BATCH = 128  # tests
 _WHOLE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class Collector:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
         self._config = config
+        self._recorder = recorder
         self._resources = ExitStack()
         try:
             self._destination, settings = _read_options(config)
@@ -39,7 +42,7 @@ class Collector:
             raise pytest.UsageError(f"opboard: {error}") from None
         self._report = Report(_suite(config), provenance.processor_model())
         self._running: defaultdict[str, Progress] = defaultdict(Progress)
-        self._rows: list[Row] = []
+        self._unstaged: list[tuple[str, Progress]] = []
         self._ended = 0
         self._tolerances = Tolerances()
         self._lines: list[str] = []
@@ -55,15 +58,18 @@ class Collector:
             self._end(report.nodeid)
 
     def _end(self, node_id: str) -> None:
-        progress = self._running.pop(node_id)
-        outcome = progress.outcome()
-        self._tolerances.add(progress.readings, passed=outcome["status"] == "pass")
-        self._rows.append((*split_node_id(node_id), "", progress.parameters, outcome))
-        if len(self._rows) == 1000:
+        self._unstaged.append((node_id, self._running.pop(node_id)))
+        if len(self._unstaged) == _BATCH:
             self._stage()
 
     def _stage(self) -> None:
-        rows, self._rows = self._rows, []
+        self._recorder.settle()
+        rows: list[Row] = []
+        for node_id, progress in self._unstaged:
+            outcome = progress.outcome()
+            self._tolerances.add(progress.readings, passed=outcome["status"] == "pass")
+            rows.append((*split_node_id(node_id), "", progress.parameters, outcome))
+        self._unstaged.clear()
         self._job.add_rows(rows, self._report)
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opboard.measures import FORMATS, Format, distance, largest_errors
+from opboard.measures import FORMATS, Format, distance, scaled_errors
+from opboard.pytest_plugin.progress import Reading
 from opboard.pytest_plugin.taps import Comparison
 
 _BLOCK = 2**15  # elements that fit in the processor's cache
 _SMALL = 2**10
+_MOST_WAITING = 128
 Array = NDArray[Any]
 
 
@@ -27,11 +29,11 @@ class Check(NamedTuple):
 
 
 class Meter:
-    """Small comparisons wait to be measured as one array, which costs a fraction of measuring each."""
+    """Small comparisons wait, across tests, to be measured as one array, which costs a fraction of measuring each."""
 
     def __init__(self) -> None:
-        self._waiting: defaultdict[Check, list[tuple[Array, Array]]] = defaultdict(list)
-        self._readings: list[dict[str, Any]] = []
+        self._readings: dict[Check, Reading] = {}
+        self._waiting: list[tuple[Check, Reading, Array, Array]] = []
 
     def add(self, comparison: Comparison, where: str) -> None:
         actual, expected = _array(comparison.actual), _array(comparison.expected)
@@ -40,46 +42,56 @@ class Meter:
         dtype = _narrowest(*[getattr(each, "dtype", "") for each in comparison.originals])
         check = Check(where, dtype, _scalar(comparison.rtol), _scalar(comparison.atol), comparison.matched)
         actual, expected = _flat(actual, expected)
+        if not actual.size:
+            return
+        if actual.size > 4 * _SMALL and actual.dtype.kind == expected.dtype.kind == "f":
+            worst = _suspects(actual, expected, check, FORMATS.get(dtype, FORMATS["float64"]))
+            actual, expected = actual[worst], expected[worst]
+        reading = self._readings.setdefault(check, {**check._asdict(), "count": 0, "errors": {}})
+        reading["count"] += 1
         if actual.size > _SMALL:
-            self._measure(check, actual, expected, 1)
-        elif actual.size:
-            waiting = self._waiting[check]
-            waiting.append((actual.copy(), expected.copy()))
-            if len(waiting) == 64:
-                self._measure_waiting(check)
+            _measure(check, [(reading, actual, expected)])
+            return
+        self._waiting.append((check, reading, actual.copy(), expected.copy()))
+        if len(self._waiting) == _MOST_WAITING:
+            self.settle()
 
-    def take(self) -> list[dict[str, Any]]:
-        """The readings since the last call, as plain data that xdist can send."""
-        for check in list(self._waiting):
-            self._measure_waiting(check)
-        readings, self._readings = self._readings, []
-        return readings
+    def take(self) -> list[Reading]:
+        """The readings since the last call, as plain data that xdist can send. `settle` completes their errors."""
+        readings, self._readings = self._readings, {}
+        return list(readings.values())
 
-    def _measure_waiting(self, check: Check) -> None:
-        pairs = self._waiting.pop(check)
-        actual, expected = pairs[0] if len(pairs) == 1 else map(np.concatenate, zip(*pairs, strict=True))
-        self._measure(check, actual, expected, len(pairs))
-
-    def _measure(self, check: Check, actual: Array, expected: Array, count: int) -> None:
-        format = FORMATS.get(check.dtype or "float64")
-        with np.errstate(all="ignore"):
-            if actual.size > 4 * _SMALL and format and actual.dtype.kind == expected.dtype.kind == "f":
-                worst = _suspects(actual, expected, check, format)
-                actual, expected = actual[worst], expected[worst]
-            wide = np.complex128 if "c" in (actual.dtype.kind, expected.dtype.kind) else np.float64
-            expected = expected.astype(wide, copy=False)
-            gap, size = distance(actual.astype(wide, copy=False), expected), np.abs(expected)
-            errors = largest_errors(gap, size, format)._asdict()
-            if check.rtol is not None and check.atol is not None:
-                shares = gap / (check.atol + check.rtol * size)
-                errors["budget_used"] = (
-                    float(np.fmax.reduce(shares, initial=0.0)) if errors["max_abs_error"] < np.inf else np.inf
-                )
-        if not check.dtype:
-            del errors["max_ulp_error"]
-        self._readings.append({**check._asdict(), "count": count, "errors": errors})
+    def settle(self) -> None:
+        by_check = defaultdict(list)
+        for check, reading, actual, expected in self._waiting:
+            by_check[check].append((reading, actual, expected))
+        self._waiting.clear()
+        for check, comparisons in by_check.items():
+            _measure(check, comparisons)
 
 
+@np.errstate(all="ignore")
+def _measure(check: Check, comparisons: list[tuple[Reading, Array, Array]]) -> None:
+    """Raise each reading's errors to those of its pair of arrays."""
+    readings, actuals, expecteds = zip(*comparisons, strict=True)
+    wide = np.complex128 if any(each.dtype.kind == "c" for each in actuals + expecteds) else np.float64
+    actual, expected = (np.concatenate(side, dtype=wide) for side in (actuals, expecteds))
+    gap, size = distance(actual, expected), np.abs(expected)
+    relative, in_ulp = scaled_errors(gap, size, FORMATS.get(check.dtype or "float64"))
+    errors = {"max_abs_error": gap, "max_rel_error": relative}
+    if check.dtype:
+        errors["max_ulp_error"] = in_ulp
+    if check.rtol is not None and check.atol is not None:
+        errors["budget_used"] = gap / (check.atol + check.rtol * size)
+    starts = np.cumsum([0, *map(len, actuals[:-1])])
+    is_infinite = np.maximum.reduceat(gap, starts) == np.inf
+    for name, values in errors.items():
+        largest = np.where(is_infinite, np.inf, np.fmax(np.fmax.reduceat(values, starts), 0))
+        for reading, value in zip(readings, largest.tolist(), strict=True):
+            reading["errors"][name] = max(value, reading["errors"].get(name, 0.0))
+
+
+@np.errstate(all="ignore")
 def _suspects(actual: Array, expected: Array, check: Check, format: Format) -> list[Any]:
     """Where each kind of error is largest in each block, found without widening the whole of a large array."""
     is_wide = max(actual.itemsize, expected.itemsize) > 4

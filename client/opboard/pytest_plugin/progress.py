@@ -23,7 +23,7 @@ class Progress:
 
     def add(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         self.parameters = getattr(report, "opboard_parameters", self.parameters)
-        self.readings += getattr(report, "opboard_readings", ())
+        self.readings += vars(report).pop("opboard_readings", ())  # pytest keeps its reports to the end
         if report.outcome not in ("passed", "failed", "skipped"):  # a rerun follows
             self.verdicts, self.subtests, self.readings = [], [], []
             self.retried = True

@@ -19,7 +19,8 @@ _COMPARING = ("numpy.", "torch.testing._comparison", "torch.testing._deprecated"
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, is_with_collector: bool) -> None:
+        self._collecting_process = os.getpid() if is_with_collector else None
         self._taps = Taps(self._listen)
         self._meter: Meter | None = None
         self._lock = threading.RLock()
@@ -48,6 +49,14 @@ class Recorder:
             with self._lock:
                 if readings := self._meter.take():
                     report.opboard_readings = readings
+                    if os.getpid() != self._collecting_process:  # the report is about to leave this process
+                        self._meter.settle()
+
+    def settle(self) -> None:
+        """Complete the readings that reports hold."""
+        if self._meter:
+            with self._lock:
+                self._meter.settle()
 
     def _listen(self, comparison: Comparison) -> None:
         if not self._in_test:
