@@ -1,13 +1,17 @@
 """The ways in which `torch.compile` passes a test without compiling, and batches that must change no verdict."""
 
+import random
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
+import sympy
 import torch
 import torch.nn.functional as F
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.exc import CppCompileError
 
+from opboard_worker.backends import compiling
 from opboard_worker.backends.inductor.batch import KernelBatch
 from opboard_worker.backends.inductor.proof import Generated
 from opboard_worker.backends.registry import open_backend
@@ -183,3 +187,41 @@ def test_a_crash_while_compiling_spoils_only_its_case(tmp_path):
     ran = run_cases(tmp_path, source, "--backend", "inductor:cpu", "--jobs", 1)
     assert ran.statuses == {"before": "pass", "dies": "crash", "after": "pass"}
     assert ran.only["before"]["compile_ns"] > 20 * max(ran.only["before"]["times_ns"])
+
+
+def test_a_lowering_that_changed_since_the_last_run_is_the_one_judged():
+    """Torch's graph caches know nothing of a vendor's lowerings, and would serve the earlier kernel."""
+    lowerings, aten = torch._inductor.lowering.lowerings, torch.ops.aten
+    assert compiled(torch.neg, "neg")[0] == "pass"
+    with mock.patch.dict(lowerings, {aten.neg.default: lowerings[aten.abs.default]}):
+        assert compiled(torch.neg, "neg")[0] == "fail"
+
+
+def test_leaving_out_idle_work_changes_no_kernel():
+    calls = {
+        "softmax": lambda x: x.softmax(0),
+        "layer_norm": lambda x: F.layer_norm(x, (19,)),
+        "cat": lambda x: torch.cat([x.flip(0), x[:, ::2].repeat(1, 2)], 1),
+        "roll": lambda x: x.reshape(-1).roll(3),
+    }
+    cases = [defined(fn, op, drawn((34, 19)), profiles=["transposed", "strided"]) for op, fn in calls.items()]
+
+    def sources():
+        torch._inductor.codecache.PyCodeCache.cache_clear()
+        torch._inductor.sizevars.stride_at_vec_range.cache_clear()
+        with mock.patch("opboard_worker.backends.inductor.batch._build") as build:
+            open_backend("inductor:cpu").foresee(cases)
+        return [kernel.source for kernel in build.call_args.args[0]]
+
+    trimmed = sources()
+    with mock.patch.object(compiling, "_without_idle_work", nullcontext):
+        assert sources() == trimmed
+    assert len(trimmed) == 12
+
+
+def test_the_short_cut_for_indices_agrees_with_sympy():
+    rng, symbols = random.Random(0), sympy.symbols("x:3", integer=True, nonnegative=True)
+    terms = [sympy.Integer(1), *symbols, symbols[0] * (symbols[1] + 1), symbols[2] / 2]
+    for _ in range(150):
+        index = sum(rng.choice([1, -1, 2, 6, -16, 67]) * term for term in rng.sample(terms, rng.randint(1, 4)))
+        assert compiling.simplified(index) == sympy.simplify(index)

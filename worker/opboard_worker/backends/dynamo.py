@@ -3,16 +3,16 @@
 import importlib.util
 import time
 import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
 import torch
 import torch._dynamo
-import torch._functorch.config
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
+from opboard_worker.backends.compiling import compiling
 from opboard_worker.backends.errors import first_line
 from opboard_worker.tensors import memory_of
 from opboard_worker.trees import leaves, tensors_in
@@ -22,7 +22,6 @@ Note = Callable[[bool], None]  # told whether the outputs are all views of the i
 
 # Torch registers these whether or not they are there.
 _PACKAGE_OF_BACKEND = {"openxla": "torch_xla", "openxla_eval": "torch_xla", "tvm": "tvm"}
-_MOST_VARIANTS = 256  # of one case. After Dynamo's own limit, 8, it would run eagerly.
 
 
 class Dynamo(Engine):
@@ -64,7 +63,7 @@ class DynamoProgram(Program):
 
     def __call__(self, call: Call) -> Any:
         try:
-            with _settings():
+            with compiling():
                 was_compiled, outputs = self._compiled(call.fn, *call.args)
         except torch._dynamo.exc.Unsupported as reason:
             if not self._is_whole:
@@ -81,7 +80,7 @@ class DynamoProgram(Program):
     def compile_for(self, call: Call) -> None:
         """Without running it. What goes wrong here goes wrong again, and is reported, when it is called."""
         self._only_compiling = True
-        with suppress(Exception), _settings(), torch.set_grad_enabled(call.needs_gradients):
+        with suppress(Exception), compiling(), torch.set_grad_enabled(call.needs_gradients):
             self._compiled(call.fn, *call.args)
         self._only_compiling = False
 
@@ -126,13 +125,3 @@ class DynamoProgram(Program):
 def _are_views(outputs: list[torch.Tensor], inputs: list[torch.Tensor]) -> bool:
     given = set(map(memory_of, inputs))
     return all(memory_of(output) in given or not output.numel() for output in outputs)
-
-
-@contextmanager
-def _settings() -> Iterator[None]:
-    with (
-        torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS, suppress_errors=False, run_gc_after_compile=False),
-        # The backward graph is compiled with the forward one, where it is watched.
-        torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
-    ):
-        yield

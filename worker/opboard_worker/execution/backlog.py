@@ -1,5 +1,6 @@
 """Cuts the cases into batches, each for one child."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +8,7 @@ from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.messages import Batch, Task
 
 _LARGEST_BATCH = 40
-_SMALLEST_COMPILED_BATCH = 10
+_LARGEST_FORESEEN_BATCH = 80
 
 
 def batches(backends: Sequence[str], keys: Sequence[CaseKey], jobs: int, foresee: bool) -> deque[Batch]:
@@ -15,14 +16,22 @@ def batches(backends: Sequence[str], keys: Sequence[CaseKey], jobs: int, foresee
 
     The cuts depend on nothing but the arguments, so a compiler's cache knows the batches of a repeated run.
     """
-    parts = _parts(keys, jobs, _SMALLEST_COMPILED_BATCH if foresee else 1)
+    parts = (_dealt if foresee else _shrinking)(keys, jobs)
     return deque(Batch([Task(backend, key) for key in part for backend in backends], foresee) for part in parts)
 
 
-def _parts(keys: Sequence[CaseKey], jobs: int, smallest: int) -> Iterator[Sequence[CaseKey]]:
-    """They shrink towards the end, so that the children finish together."""
+def _shrinking(keys: Sequence[CaseKey], jobs: int) -> Iterator[Sequence[CaseKey]]:
+    """Smaller towards the end, so that the children finish together."""
     start = 0
     while start < len(keys):
-        size = max(smallest, min(_LARGEST_BATCH, (len(keys) - start) // (2 * jobs - 1)))
+        size = max(1, min(_LARGEST_BATCH, (len(keys) - start) // (2 * jobs - 1)))
         yield keys[start : start + size]
         start += size
+
+
+def _dealt(keys: Sequence[CaseKey], jobs: int) -> Iterator[Sequence[CaseKey]]:
+    """As few as can be, since each costs a run of the compiler. Neighbours cost alike, so they are dealt in turn."""
+    rounds = math.ceil(len(keys) / (jobs * _LARGEST_FORESEEN_BATCH))
+    for number in range(rounds):
+        pile = keys[number * len(keys) // rounds : (number + 1) * len(keys) // rounds]
+        yield from (pile[job::jobs] for job in range(min(jobs, len(pile))))

@@ -1,17 +1,13 @@
 """`inductor` and `inductor-dynamic`: `torch.compile` with its default compiler."""
 
-import os
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, ClassVar
 from unittest import mock
 
 import torch
-from torch._inductor import config, cpu_vec_isa
-from torch._inductor.codecache import FxGraphCachePickler
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.graph import GraphLowering
 from torch.utils._triton import has_triton
@@ -67,9 +63,7 @@ class Inductor(Engine):
     def foresee(self, cases: Sequence[Case]) -> None:
         """Each case is traced and lowered alone. Only the C++ compiler sees them together, as separate functions."""
         self._foreseen = {}
-        _probe_only_the_best_instruction_set()
-        # Those lines explain a cache key to a log that nobody reads, and take a tenth of the time.
-        with KernelBatch() as batch, mock.patch.object(FxGraphCachePickler, "debug_lines", lambda *_: []):
+        with KernelBatch() as batch:
             for case in cases:
                 program = _Program(case, self.dynamic)
                 self._foreseen[case.key] = case, program
@@ -84,16 +78,6 @@ class Inductor(Engine):
 
 class DynamicInductor(Inductor):
     dynamic = True
-
-
-@cache
-def _probe_only_the_best_instruction_set() -> None:
-    """Inductor tries its compiler on each one that the CPU has, for seconds, and then uses the first that worked."""
-    if config.cpp.simdlen is None and "ATEN_CPU_CAPABILITY" not in os.environ:
-        present = set(cpu_vec_isa.x86_isa_checker())
-        candidates = cpu_vec_isa.supported_vec_isa_list
-        if best := next((isa for isa in candidates if set(str(isa).split()) <= present and isa), None):
-            candidates[:] = [best]
 
 
 def _layouts(case: Case) -> Iterator[Call]:
