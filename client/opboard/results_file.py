@@ -1,6 +1,5 @@
 """The results file: JSON Lines, a line `{"run": {…}}` and then that run's results."""
 
-import json
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -64,14 +63,8 @@ def parse_header(fields: Any) -> RunHeader:
     return RunHeader(own.get("id") or str(uuid.uuid4()), info, shard, own.get("expected"), bool(own.get("unfinished")))
 
 
-def encoding_of(path: Path) -> str:
-    """UTF-8, or whichever encoding of Unicode the first bytes show."""
-    with path.open("rb") as file:
-        return json.detect_encoding(file.read(4))
-
-
 def open_text(path: Path) -> TextIO:
-    return path.open(encoding=encoding_of(path), newline="")
+    return path.open(encoding="utf-8-sig", newline="")
 
 
 def read_results_file(

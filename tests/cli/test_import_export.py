@@ -98,6 +98,18 @@ def test_a_run_with_fewer_results_than_expected_stays_open(board, tmp_path):
     assert (run["state"], run["counts"]["pass"]) == ("open", 1)
 
 
+@pytest.mark.parametrize(
+    ("totals", "rest", "cause"),
+    [("", '<testcase time="0.000"/>', "were interrupted"), ('errors="1"', "", "totals count failures")],
+)
+def test_a_report_that_is_not_the_whole_story_leaves_its_run_open(tmp_path, totals, rest, cause):
+    report = saved(tmp_path, f'<testsuite name="pytest" {totals}><testcase name="test_add"/>{rest}</testsuite>')
+    done = opboard("import", report, "--output", tmp_path / "out")
+    assert done.returncode == 0 and cause in done.stderr
+    header, *results = lines(tmp_path / "out")
+    assert (header["run"]["unfinished"], [each["case"] for each in results]) == (True, ["pytest.test_add"])
+
+
 def test_a_failure_that_an_earlier_pass_shadows_is_not_kept_quiet(board, tmp_path):
     def again(status):
         return send(board, results_file(tmp_path, {"run": {**RUN, "id": board.project}}, result(status=status)))

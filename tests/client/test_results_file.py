@@ -21,10 +21,9 @@ def test_a_result_reads_back_as_written(tmp_path_factory, error, message):
     assert (header, repr(read)) == (HEADER, repr(written))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_as_windows_saves_it(encoding, tmp_path):
+def test_as_windows_saves_it(tmp_path):
     text = (b"\n" + HEADER.line() + b"\n" + result_line(result())).decode().replace("\n", "\r\n")
-    assert list(read_results_file(saved(tmp_path, text.encode(encoding)))) == [HEADER, result()]
+    assert list(read_results_file(saved(tmp_path, text.encode("utf-8-sig")))) == [HEADER, result()]
 
 
 @pytest.mark.parametrize(

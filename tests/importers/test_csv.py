@@ -18,7 +18,7 @@ RESULT = {"op": "add", "dtype": "float16", "case": "größe", "status": "fail", 
     [
         CLEAN,
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t"),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "Nightly results, by op\n\n" + CLEAN.replace("\n", ",\n,,,,,,\n\n"),
         'Status, Op, DType, Case, Max Abs Error, Times NS, Owner\nFAILED, add, FP16, größe, 5E-1, "[10, 12.5]", me',
@@ -42,8 +42,9 @@ def test_as_people_save_it(content, tmp_path):
         (CLEAN.replace("status", "state"), "lacks the column status"),
         (CLEAN.replace("times_ns", "Status"), "the column status is there twice"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals(content, cause, tmp_path):
     with pytest.raises(BadInput, match=cause):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opboard.errors import BadInput
-from opboard.importers import job, parallel, repeats
+from opboard.importers import job, junit, parallel, repeats
 from opboard.importers.outcomes import stated_errors
 from tests.support.reports import REPORTS, imported, saved
 
@@ -88,6 +88,22 @@ def test_a_truncated_report_is_refused(tmp_path_factory, name, share):
     whole = (REPORTS / name).read_bytes().rstrip()
     with pytest.raises(BadInput, match="cut short"):
         imported(saved(tmp_path_factory.getbasetemp(), whole[: int(len(whole) * share)]))
+
+
+def of_pytest(*cases):
+    return f'<testsuites><testsuite name="pytest">{"".join(cases)}</testsuite></testsuites>'
+
+
+@pytest.mark.parametrize("chunk", [64, 2**18])
+def test_a_failed_try_that_pytest_ran_again_is_no_pass(chunk, tmp_path, monkeypatch):
+    monkeypatch.setattr(junit, "CHUNK_BYTES", chunk)
+    tries = [("wrong", ""), ("flaky", ""), ("wrong", ""), ("sound", ""), ("flaky", ""), ("wrong", "<failure/>")]
+    report = of_pytest(*(f'<testcase classname="c" name="{name}">{body}</testcase>' for name, body in tries))
+    assert [(each["case"], each["status"], each.get("message")) for each in imported(saved(tmp_path, report))] == [
+        ("c.sound", "pass", None),
+        ("c.flaky", "pass", "passed on a retry"),
+        ("c.wrong", "fail", None),
+    ]
 
 
 NAMESAKES = st.sampled_from(["a", "b", "a [repeat 2]", "a [repeat 2] [repeat 1]", "a\n", "a\\n", "x" * 1500])

@@ -40,6 +40,10 @@ test_ops | test_gelu_double_backward | gelu - -
 test_ops | test_cumsum_long | cumsum - -
 test_ops | test_matmul_float8 | matmul - -
 test_ops | test_cuda_matches_cpu | - - cuda
+test_mlir | test_lowering[linalg.matmul-tensor<4x8xf32>] | matmul float32 -
+test_mlir | test_lowering[linalg.matmul-tensor<?xbf16>] | matmul bfloat16 -
+test_mlir | test_lowering[linalg.matmul-i1] | matmul - -
+MLIR.Conversion | softmax_2x3xf16.mlir | softmax float16 -
 test_io | test_saves_all_files_to_an_empty_folder | - - -
 MatmulTest | Transpose | matmul - -
 LeakyReLUTest | UInt8Input | leaky_relu uint8 -

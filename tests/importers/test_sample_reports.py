@@ -8,7 +8,8 @@ from statistics import median
 
 import pytest
 
-from tests.support.reports import REPORTS, imported
+from opboard.errors import BadInput
+from tests.support.reports import REPORTS, imported, saved
 
 STATUS = {"passed": "pass", "failed": "fail", "error": "error", "skipped": "skip"}
 TORCH_NAME = {"nn_functional_gelu": "gelu", "div_floor_rounding": "div"}
@@ -59,7 +60,18 @@ def test_other_projects_reports():
 
 
 @pytest.mark.parametrize("name", expected_in(REPORTS))
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_as_windows_saves_them(name, encoding, tmp_path):
-    (tmp_path / "copy").write_text((REPORTS / name).read_text(), encoding=encoding, newline="\r\n")
+def test_as_windows_saves_them(name, tmp_path):
+    (tmp_path / "copy").write_text((REPORTS / name).read_text(), encoding="utf-8-sig", newline="\r\n")
     assert imported(tmp_path / "copy") == imported(REPORTS / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_read_where_xml_declares_it_and_refused_elsewhere(encoding, tmp_path):
+    def copy(name):
+        text = "\ufeff" + (REPORTS / name).read_text().replace('encoding="UTF-8"', 'encoding="UTF-16"')
+        return saved(tmp_path, text.encode(encoding))
+
+    assert imported(copy("gtest.xml")) == imported(REPORTS / "gtest.xml")
+    for name in ("gtest.json", "pytest_plain.xml"):
+        with pytest.raises(BadInput, match="save it as UTF-8"):
+            imported(copy(name))

@@ -50,6 +50,7 @@ class Import:
         self._settings = settings
         self._shared: dict[RunCells, StagedRun] = {}  # the runs that several files may add to
         self._reports: defaultdict[RunCells, set[Report]] = defaultdict(set)
+        self._is_partial = False
         self.runs: list[StagedRun] = []
         self.notes: list[str] = []
 
@@ -79,7 +80,7 @@ class Import:
                 self.notes.append(f"passed over {error}")
         if not known:
             raise BadInput("; ".join(["found no report", *self.notes[:3]]))
-        self.settle()
+        self.settle(unfinished=self._is_partial)
 
     def check_options(self) -> None:
         """Raise now what the options would raise after the work is done."""
@@ -129,8 +130,9 @@ class Import:
             raise BadInput(f"{path} is not UTF-8 text, or is cut short: save it as UTF-8") from None
         except BadInput as error:
             raise type(error)(f"{path}: {error}") from None
-        if report.claims_failures and not report.found_failure:
-            report.notes.append("its totals count failures, but none of its tests failed")
+        if report.lacks:
+            report.notes.append(report.lacks)
+            self._is_partial = True
         if not report.has_tests:
             report.notes.append("it holds no tests")
         self.notes += [f"{path}: {note}" for note in report.notes]
@@ -177,7 +179,10 @@ class Import:
     def settle(self, unfinished: bool = False) -> None:
         """Complete the runs' headers, once all results are in."""
         for key, reports in self._reports.items():
-            self._describe(self._shared[key], dict(key), reports)
+            run = self._shared[key]
+            self._describe(run, dict(key), reports)
+            if unfinished:
+                run.header = replace(run.header, unfinished=True)
         backends = {run.header.id: run.header.info["backend"] for run in self.runs}
         ids = {old: self._destination.id_of(backend, len(backends) > 1) or old for old, backend in backends.items()}
         for run_id, count in Counter(ids.values()).items():
@@ -187,8 +192,6 @@ class Import:
             run.close()
             expected = run.header.expected if run.header.expected is not None else run.counts.total()
             run.header = replace(run.header, id=ids[run.header.id], expected=expected)
-            if unfinished:
-                run.header = replace(run.header, unfinished=True)
 
     def _describe(self, run: StagedRun, cells: dict[str, str], reports: set[Report]) -> None:
         """Give a run what only the whole of its files can tell."""

@@ -7,9 +7,9 @@ from xml.parsers import expat
 
 from opboard.errors import BadInput
 from opboard.importers.outcomes import LISTING, PASSED, Batches, Outcome, Report, Row, marked, outcome, worst_of
+from opboard.importers.retries import without_retried
 from opboard.importers.sources import NotAReport
 from opboard.models import Status
-from opboard.results_file import encoding_of
 
 CHUNK_BYTES = 2**18
 _MAX_TOKEN_BYTES = 2**24
@@ -24,22 +24,26 @@ _VERDICTS: dict[str, Status] = {
 _RETRIES = ("flakyfailure", "flakyerror")
 # CTest writes these as skipped, and counts them as failed.
 _COULD_NOT_START = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
-_CUT_SHORT = {
-    expat.errors.codes[name]
-    for name in (
-        expat.errors.XML_ERROR_NO_ELEMENTS,
-        expat.errors.XML_ERROR_UNCLOSED_TOKEN,
-        expat.errors.XML_ERROR_PARTIAL_CHAR,
-        expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
-    )
+_CUT_SHORT = (
+    expat.errors.XML_ERROR_NO_ELEMENTS,
+    expat.errors.XML_ERROR_UNCLOSED_TOKEN,
+    expat.errors.XML_ERROR_PARTIAL_CHAR,
+    expat.errors.XML_ERROR_UNCLOSED_CDATA_SECTION,
+)
+_PROBLEMS = {
+    **dict.fromkeys(_CUT_SHORT, "the file is cut short"),
+    expat.errors.XML_ERROR_INCORRECT_ENCODING: "save it as UTF-8",
 }
 
 Attributes = dict[str, str]
 
 
 def read_junit(path: Path, report: Report) -> Batches:
-    # A shell's redirection turns a file into UTF-16 and leaves its declaration as it was.
-    reader = JunitReader(report, "utf-16" if encoding_of(path).startswith("utf-16") else None)
+    return without_retried(_read(path, report), report)
+
+
+def _read(path: Path, report: Report) -> Batches:
+    reader = JunitReader(report)
     try:
         with path.open("rb") as file:
             while chunk := file.read(CHUNK_BYTES):
@@ -49,8 +53,7 @@ def read_junit(path: Path, report: Report) -> Batches:
                 yield rows
             yield reader.feed(b"")
     except expat.ExpatError as error:
-        problem = "the file is cut short" if error.code in _CUT_SHORT else "not well-formed XML"
-        raise BadInput(f"{problem}: {error}") from None
+        raise BadInput(f"{_PROBLEMS.get(expat.ErrorString(error.code), 'not well-formed XML')}: {error}") from None
     except (LookupError, ValueError) as error:
         raise BadInput(f"its encoding cannot be read ({error}): save it as UTF-8") from None
 
@@ -78,7 +81,7 @@ def _lowered(attributes: Attributes) -> Attributes:
 class JunitReader:
     """Turns the parser's events into rows, and keeps no tree."""
 
-    def __init__(self, report: Report, encoding: str | None = None) -> None:
+    def __init__(self, report: Report) -> None:
         self.root = ""
         self._report = report
         self._rows: list[Row] = []
@@ -89,7 +92,7 @@ class JunitReader:
         self._output = ""
         self._open: tuple[str, Attributes] | None = None
         self._text: list[str] = []
-        self._parser = expat.ParserCreate(encoding)
+        self._parser = expat.ParserCreate()
         self._parser.buffer_text = True
         self._parser.EntityDeclHandler = self._refuse_entity
         self._parser.StartElementHandler = self._start_root
@@ -163,16 +166,14 @@ class JunitReader:
         if tag == "testcase" and case is not None:
             plain = not (self._verdicts or "status" in case or "result" in case or self._report.tool == "googletest")
             group, name = case.get("classname"), case.get("name", "")
-            self._rows.append(
-                (
-                    self._suite_name() if group is None or not (group or name) else group,
-                    name,
-                    case.get("type_param", ""),
-                    case.get("value_param", ""),
-                    PASSED if plain else self._outcome(case),
-                )
-            )
             self._case = None
+            if plain and not (group or name):  # all that pytest writes of the test in which it was stopped
+                self._report.was_interrupted = True
+                return
+            if group is None or not (group or name):
+                group = self._suite_name()
+            found = PASSED if plain else self._outcome(case)
+            self._rows.append((group, name, case.get("type_param", ""), case.get("value_param", ""), found))
         elif self._open and tag == self._open[0]:
             self._end_text(*self._open)
         elif tag in _ROOTS:

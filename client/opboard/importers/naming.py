@@ -21,6 +21,7 @@ _GROUPS = ("op", "dtype", "device", "backend", "case")
 _PART = re.compile(r"(?:\b(?:nn|functional|linalg|special|fft|masked|sparse|signal|windows)\.(?=[a-z])|[\w ])+")
 _CLASS = re.compile(r"Test[A-Z_].*|.*[a-zA-Z0-9](?:Tests?|TestCase|TestSuite|Fixture)")
 _COMPLEX = re.compile(r"complex<(?:\w+::)*(?=\w)")
+_DIMENSIONS = re.compile(r"x(?<=[0-9?*]x)(?=b?f[0-9]|i[0-9])")  # their end, in MLIR's `4x?xbf16`
 _LONG_NUMBER = re.compile(r"[0-9]{4,}")  # part of no operator or dtype
 _KERNEL = re.compile(r"BM_(\w+)<")
 _DTYPES = frozenset(DTYPES)
@@ -55,7 +56,8 @@ def _place(group: str, name: str, type_param: str, value_param: str) -> Place:
 
 
 def _split(text: str) -> list[str]:
-    return _PART.findall(_COMPLEX.sub("complex ", text) if "<" in text else text) if text else []
+    text = _DIMENSIONS.sub(" ", _COMPLEX.sub("complex ", text) if "<" in text else text)
+    return _PART.findall(text)
 
 
 def _parts_of_name(name: str) -> Parts:

@@ -104,8 +104,8 @@ EVERYDAY = """
 # Mostly used as everyday words: these count only when they stand alone, or just before the device or dtype.
 COMMONPLACE = """
     adjoint all allclose any bartlett blackman cauchy complex contiguous copy cosine empty equal exponential eye full
-    gaussian geometric getitem gradient hamming hann item kaiser normal not_equal ones positive psi put rand randn
-    real uniform zero zeros
+    gaussian geometric getitem gradient hamming hann i1 item kaiser normal not_equal ones positive psi put rand
+    randn real uniform zero zeros
 """
 
 # Too short to trust anywhere but in torch's own `…_OP_DEVICE_DTYPE`.

@@ -51,7 +51,15 @@ class Report:
     has_tests: bool = False
     claims_failures: bool = False  # in its totals
     found_failure: bool = False
+    was_interrupted: bool = False
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def lacks(self) -> str | None:
+        """Why its tests are not the whole story."""
+        if self.claims_failures and not self.found_failure:
+            return "its totals count failures, but none of its tests failed"
+        return "its tests were interrupted" if self.was_interrupted else None
 
 
 Batches = Iterator[list[Row]]

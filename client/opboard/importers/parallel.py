@@ -18,6 +18,7 @@ from opboard.errors import BadInput
 from opboard.importers.junit import CHUNK_BYTES, JunitReader, last_bytes
 from opboard.importers.outcomes import Report
 from opboard.importers.placing import Placer
+from opboard.importers.retries import without_retried
 from opboard.importers.staging import Batch
 
 PIECE_BYTES = 2**23  # a smaller piece does not repay starting a process
@@ -54,6 +55,7 @@ def read_in_pieces(
     report.tool = "pytest" if any(piece.report.tool == "pytest" for piece in pieces) else pieces[0].report.tool
     report.claims_failures = any(piece.report.claims_failures for piece in pieces)
     report.found_failure = any(piece.report.found_failure for piece in pieces)
+    report.was_interrupted = any(piece.report.was_interrupted for piece in pieces)
     return [(*each, scratch) for piece, scratch in zip(pieces, scratches, strict=True) for each in piece.batches]
 
 
@@ -87,8 +89,8 @@ def _read_piece(path: Path, placer: Placer, opening: int, start: int, end: int, 
         closing = reader.closing_tags() if end < path.stat().st_size else b""
         if start > opening:
             reader.forget_suite_names()
-        for chunk in _chunks(file, start, end, closing):
-            for backend, results in placer.results(reader.feed(chunk)).items():
+        for rows in without_retried(map(reader.feed, _chunks(file, start, end, closing)), piece.report):
+            for backend, results in placer.results(rows).items():
                 piece.batches.append((backend, Batch.write(results, scratch)))
     return piece
 

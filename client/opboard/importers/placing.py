@@ -34,7 +34,6 @@ class Placer:
             by_device[backend or device].append({"op": op, "dtype": dtype, "case": case, **outcome})  # type: ignore[typeddict-item]
         by_backend: dict[str, list[Result]] = {}
         for device, results in by_device.items():
-            by_backend.setdefault(backend or (device if ":" in device else f"{self.engine}:{device}"), []).extend(
-                results
-            )
+            name = backend or (device if ":" in device else f"{self.engine}:{device}")
+            by_backend.setdefault(name, []).extend(results)
         return by_backend

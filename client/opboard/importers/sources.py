@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from opboard.errors import BadInput
-from opboard.results_file import encoding_of
 
 MAX_FILE_BYTES = 2**30
 Syntax = Literal["xml", "json", "results", "csv"]
@@ -63,7 +62,7 @@ def syntax_of(path: Path) -> Syntax:
         head = file.read(2**16)
     if head.startswith(_ARCHIVES):
         raise NotAReport(f"{path} is an archive or a workbook: unpack it, or save it as CSV")
-    text = head.decode(encoding_of(path), errors="replace").lstrip()
+    text = head.decode("utf-8-sig", errors="ignore").lstrip(" \t\r\n\0")
     if not text:
         raise BadInput(f"{path} is empty")
     if text.startswith("{"):
