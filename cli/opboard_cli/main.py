@@ -1,5 +1,6 @@
 """The entry point: finds the subcommands, and turns an error into one line and exit status 2."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -31,6 +32,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and results make many objects, and hardly any garbage
     try:
         build_app()(prog_name="opboard")
     except (OpboardError, OSError) as error:
@@ -40,6 +42,8 @@ def main() -> None:
         if extra is None:
             raise
         _give_up(f"this command needs {error.name}: install opboard with its [{extra}] extra")
+    finally:
+        gc.freeze()  # spares the collection at exit
 
 
 def _give_up(message: str) -> None:

@@ -36,6 +36,8 @@ class Client:
 
     def __init__(self, server: str | None = None, token: str | None = None) -> None:
         server = (server or os.environ.get("OPBOARD_SERVER", "")).strip()
+        if not server:
+            raise BadInput("no server is named: give its URL with --server, or in OPBOARD_SERVER")
         if "@" in server:
             raise BadInput("the server's URL holds a user name or password: give a token in OPBOARD_TOKEN instead")
         self.server = server.rstrip("/")
@@ -49,7 +51,8 @@ class Client:
         if url.scheme not in ("http", "https") or not url.host:
             raise BadInput(f"{server!r} is not a server's URL: write it like http://127.0.0.1:8000")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT)
+        # Loading the trusted certificates takes longer than most calls, and plain HTTP has none to check.
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT, verify=url.scheme == "https")
 
     def __enter__(self) -> Self:
         return self

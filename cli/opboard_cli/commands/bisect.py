@@ -33,8 +33,6 @@ def bisect(
     from opboard_cli.bisecting.probe import Probe
     from opboard_cli.bisecting.search import search
 
-    if not server:
-        raise BadInput("say where the regression is with --server URL")
     with Client(server) as client:
         found = client.request("GET", f"/regressions/{regression}")
         environment = client.run(found["run"])["environment"]

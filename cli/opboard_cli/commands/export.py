@@ -33,8 +33,6 @@ def export(
     from opboard.export import exported, write_json_lines
     from opboard.importers.csv_file import write_csv
 
-    if not server:
-        raise BadInput("say which server to read with --server")
     is_csv = format == "csv" if format else output is not None and output.suffix.lower() == ".csv"
     with Client(server) as client:
         if runs:

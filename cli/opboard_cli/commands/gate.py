@@ -108,8 +108,6 @@ class Gate:
     def _ask(self, client: "Client", id: str) -> "GateReport":
         import time
 
-        from opboard.client import run_path
-
         started, pause = time.monotonic(), 0.01
         while (state := client.run(id)["state"]) == "analysing" or (
             state == "open" and time.monotonic() < started + self.wait
@@ -117,8 +115,7 @@ class Gate:
             if time.monotonic() > started + self.wait + _ANALYSIS_S:
                 raise OpboardError(f"run {id!r} is still being analysed: see the server's log")
             time.sleep(pause := min(1.5 * pause, 2))
-        report: GateReport = client.request("GET", f"{run_path(id)}/gate", params={"base": self.base})
-        return report
+        return client.gate(id, self.base)
 
     def _exit(self, reports: list["GateReport"]) -> NoReturn:
         from opboard import gate_formats

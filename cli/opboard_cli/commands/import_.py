@@ -2,7 +2,7 @@
 
 import sys
 from itertools import chain
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,12 +10,16 @@ from opboard.errors import BadInput
 from opboard_cli import options
 from opboard_cli.options import option
 
+if TYPE_CHECKING:
+    from opboard.destination import Destination
+
 
 def register(app: typer.Typer) -> None:
-    app.command("import")(import_files)
+    app.command("import")(options.with_destination(import_files))
 
 
 def import_files(
+    destination: "Destination",
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs.")],
     backend: Annotated[str | None, option("--backend", "Default: one run for each device in the names.")] = None,
     suite: Annotated[str | None, option("--suite", "Default: the tool that wrote the report.")] = None,
@@ -26,17 +30,6 @@ def import_files(
     ] = None,
     shard: Annotated[str | None, option("--shard", "These files are one part of the run.", metavar="I/N")] = None,
     dry_run: Annotated[bool, option("--dry-run", "Show where each test would go, and store nothing.")] = False,
-    output: options.Output = None,
-    server: options.Server = None,
-    project: options.Project = None,
-    revision: options.Revision = None,
-    branch: options.Branch = None,
-    run_id: options.RunId = None,
-    hardware: Annotated[str | None, option("--hardware", "The kind of machine that ran the tests.")] = None,
-    committed_at: options.CommittedAt = None,
-    base_revision: options.BaseRevision = None,
-    env: options.Env = None,
-    variant: options.Variant = None,
 ) -> None:
     """Put test reports, benchmark reports and results files on the board."""
     from opboard.importers.job import Import, Settings, shard_of_run
@@ -45,21 +38,9 @@ def import_files(
     from opboard.importers.sources import find_sources
     from opboard.importers.summary import mapping, summary
 
-    destination = options.destination(
-        env,
-        output=output,
-        server=server,
-        project=project,
-        revision=revision,
-        branch=branch,
-        run_id=run_id,
-        hardware=hardware,
-        committed_at=committed_at,
-        base_revision=base_revision,
-        variant=variant,
-    )
+    output, server = destination.output, destination.server
     placer = Placer(backend, engine, [compile_pattern(each) for each in pattern or ()])
-    with Import(destination, Settings(placer, suite, shard_of_run(shard, run_id, backend))) as job:
+    with Import(destination, Settings(placer, suite, shard_of_run(shard, destination.run_id, backend))) as job:
         job.read(find_sources(files, output))
         for note in job.notes:
             print(f"opboard: {note}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`opboard run`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,6 +11,7 @@ from opboard_cli.commands import gate as gating
 from opboard_cli.options import option
 
 if TYPE_CHECKING:
+    from opboard.destination import Destination
     from opboard.models import Selection
 
 Sources = Annotated[
@@ -25,10 +27,11 @@ Imports = Annotated[
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(run)
+    app.command()(options.with_destination(run))
 
 
 def run(
+    destination: "Destination",
     sources: Sources = None,
     backend: Annotated[list[str] | None, option("--backend", "Default: eager:cpu.", metavar="ENGINE:DEVICE")] = None,
     op: Ops = None,
@@ -50,17 +53,6 @@ def run(
     allow: gating.Allow = None,
     markdown: gating.Markdown = None,
     junit: gating.Junit = None,
-    output: options.Output = None,
-    server: options.Server = None,
-    project: options.Project = None,
-    revision: options.Revision = None,
-    branch: options.Branch = None,
-    run_id: options.RunId = None,
-    hardware: options.Hardware = None,
-    committed_at: options.CommittedAt = None,
-    base_revision: options.BaseRevision = None,
-    env: options.Env = None,
-    variant: options.Variant = None,
 ) -> None:
     """Run cases on backends, judge and time them, and report the results."""
     from opboard.client import run_path
@@ -69,6 +61,7 @@ def run(
     from opboard_worker.execution.messages import Setup
     from opboard_worker.execution.runs import Request, execute
 
+    output, server = destination.output, destination.server
     if not timeout > 0:
         raise BadInput(f"--timeout {timeout:g}: it must be above 0")
     if resume and not (output or server):
@@ -77,19 +70,7 @@ def run(
         raise BadInput("--base, --allow, --markdown and --junit go with --gate")
     check = gating.Gate(server, base, allow, markdown, junit) if gate else None
     output = check.output_for_run(output) if check else output
-    destination = options.destination(
-        env,
-        output=output,
-        server=server,
-        project=project,
-        revision=revision,
-        branch=branch,
-        run_id=run_id,
-        hardware=hardware,
-        committed_at=committed_at,
-        base_revision=base_revision,
-        variant=variant,
-    )
+    destination = replace(destination, output=output)
     backends = tuple(dict.fromkeys(backend or ["eager:cpu"]))
     setup = Setup(tuple(sources or ["core"]), backends, against, not no_timing, threads, tuple(imports or ()))
     request = Request(setup, selection(op, dtype, case), parse_shard(shard), timeout, jobs, resume, ray)

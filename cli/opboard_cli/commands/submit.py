@@ -1,7 +1,6 @@
 """`opboard submit` and `opboard cancel`."""
 
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,6 +44,7 @@ def submit(
 ) -> None:
     """Have a server's agents run a suite."""
     from opboard import provenance
+    from opboard.client import Client
     from opboard.models import dumps
 
     if wait and schedule:
@@ -61,7 +61,7 @@ def submit(
         "timing": not no_timing,
         "patience_s": patience,
     }
-    with _client(server) as client:
+    with Client(server) as client:
         if schedule:
             made = client.request("POST", "/schedules", body=dumps({"cron": schedule, "job": request}))
             typer.echo(f"Schedule {made['id']}: first at {made['due_at']}")
@@ -78,16 +78,10 @@ def submit(
 
 def cancel(job: Annotated[int, typer.Argument(help="The job's number.")], server: options.Server = None) -> None:
     """Stop a job. The results that it has made stay."""
-    with _client(server) as client:
-        typer.echo(f"Job {job} is {client.request('POST', f'/jobs/{job}/cancel')['state']}")
-
-
-def _client(server: str | None) -> "Client":
     from opboard.client import Client
 
-    if not server:
-        raise BadInput("give the server with --server")
-    return Client(server)
+    with Client(server) as client:
+        typer.echo(f"Job {job} is {client.request('POST', f'/jobs/{job}/cancel')['state']}")
 
 
 def _say_why_it_waits(job: "Job") -> None:
@@ -104,8 +98,11 @@ def _follow(client: "Client", job: "Job") -> "Job":
             _say_why_it_waits(job)
             said = job["problem"]
         time.sleep(_POLL_S)
-        with suppress(*[Unreachable] if time.monotonic() - heard_at < _LONGEST_OUTAGE_S else []):
+        try:
             job, heard_at = client.request("GET", f"/jobs/{job['id']}"), time.monotonic()
+        except Unreachable:
+            if time.monotonic() - heard_at > _LONGEST_OUTAGE_S:
+                raise
     return job
 
 
