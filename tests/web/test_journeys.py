@@ -257,6 +257,7 @@ def test_a_report_stands_alone(tab, tmp_path):
     tab.on("request", requests.append)
     tab.goto((tmp_path / "report.html").as_uri())
     expect(tab.get_by_role("img", name=RED_CELL, exact=True)).to_have_css("background-color", "rgb(207, 42, 60)")
+    expect(tab.locator("figure.plot:has(.point)")).to_have_count(2)
     tab.get_by_text("Wrong values, on the wide draw").click()
     expect(tab.get_by_text("--op softmax --dtype bfloat16")).to_be_visible()
     assert (len(requests), serious_findings(tab)) == (1, [])

@@ -275,12 +275,23 @@ def test_messages_that_differ_only_in_detail_have_one_cause():
     assert [len(group.results) for group in groups] == [2, 1]
 
 
-@pytest.mark.parametrize(("content", "named"), [(b"", "holds no run"), (b"{", "line 1"), (None, "cannot read")])
+@pytest.mark.parametrize(("content", "named"), [(b"", "is empty"), (b"{", "line 1"), (None, "no such file")])
 def test_a_report_explains_a_bad_file_and_writes_nothing(tmp_path, content, named):
     if content is not None:
         (tmp_path / "results.jsonl").write_bytes(content)
     done = opboard("report", "results.jsonl", cwd=tmp_path)
     assert (done.returncode, named in done.stderr, (tmp_path / "report.html").exists()) == (2, True, False)
+
+
+def test_a_report_shows_a_failure_that_a_namesake_precedes(tmp_path):
+    header = RunHeader("run", {"project": "kernels", "backend": "eager:cpu", "hardware": "Xeon", "revision": "r1"})
+    (tmp_path / "twice.jsonl").write_bytes(header.line() + result_line(result()) + result_line(result(status="fail")))
+    (tmp_path / "junit.xml").write_text('<testsuite><testcase name="test_mul_npu_f16"><error/></testcase></testsuite>')
+    assert opboard("report", ".", cwd=tmp_path).returncode == 0
+    page = (tmp_path / "report.html").read_text()
+    assert "add float32 on eager:cpu: 1 pass, 1 fail" in page
+    assert "mul float16 on imported:npu: 1 error" in page
+    assert "<script" not in page
 
 
 def test_a_report_joins_shards_and_says_when_one_is_lacking(tmp_path):

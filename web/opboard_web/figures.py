@@ -9,6 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from opboard.models import FAILURES
 from opboard_web import formats
 from opboard_web.axes import LogAxis
@@ -66,12 +69,14 @@ def _grouped(points: Iterable[Point], *keys: str) -> list[list[Point]]:
     return list(groups.values())
 
 
-def thinned(points: Sequence[Any], value: Callable[[Any], float], most: int) -> list[Any]:
-    """At most `most`, evenly spaced by rank, so that both extremes stay."""
-    if len(points) <= most:
-        return list(points)
-    ranked = sorted(points, key=lambda point: math.inf if math.isnan(value(point)) else value(point))
-    return [ranked[round(step * (len(points) - 1) / (most - 1))] for step in range(most)]
+def even_sample(values: ArrayLike, most: int) -> NDArray[np.intp]:
+    """The places of at most `most` values, evenly spaced by rank, so that both extremes stay."""
+    ranked = np.argsort(values, kind="stable")
+    return np.sort(ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), most)).round().astype(int)])
+
+
+def _thinned(points: list[Point], value: Callable[[Point], float], most: int) -> list[Point]:
+    return points if len(points) <= most else [points[at] for at in even_sample(list(map(value, points)), most)]
 
 
 def _error_axis(values: Iterable[float], measure: str) -> tuple[LogAxis, dict[str, Any]]:
@@ -96,7 +101,7 @@ def _strips(
     slots = sorted({point["slot"] for point in points})
     width = min(0.8 / len(slots), 0.3)
     strips = _grouped(points, "slot", "dtype", "status")
-    kept = (point for strip in strips for point in thinned(strip, value, max(_MOST_POINTS // len(strips), 4)))
+    kept = (point for strip in strips for point in _thinned(strip, value, max(_MOST_POINTS // len(strips), 4)))
     traces = []
     for own in _grouped(kept, "slot"):
         offset = (slots.index(own[0]["slot"]) - (len(slots) - 1) / 2) * width
@@ -140,7 +145,7 @@ def times_by_size(points: Iterable[Point]) -> Figure | None:
         across, traces = sizes.layout("Input elements"), []
         backends = _grouped(sized, "slot")
         for every in backends:
-            own = thinned(every, lambda point: point["time_ns"], _MOST_POINTS // len(backends) + 2)
+            own = _thinned(every, lambda point: point["time_ns"], _MOST_POINTS // len(backends) + 2)
             x, y = (sizes.position(p["elements"]) for p in own), (axis.position(p["time_ns"]) for p in own)
             traces.append(_trace(own, x, y, _time))
     return {"data": traces, "layout": {"xaxis": across, "yaxis": axis.layout("Fastest sample")}}

@@ -1,87 +1,95 @@
-"""The overview of some results files, as one HTML file that needs no server."""
+"""The overview of some results files or test reports, as one HTML file that needs no server."""
 
+import secrets
 import tempfile
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from opboard.errors import BadInput
-from opboard.models import Result
-from opboard.results_file import RunHeader, read_results_file
+from opboard.importers.staging import StagedRun
+from opboard.models import RESULT_BATCH
 from opboard_server.database import Database
 from opboard_server.errors import Problem
 from opboard_server.http import check_object
-from opboard_server.matrix.latest import PASS, WORST_FIRST
+from opboard_server.matrix.latest import PASS, STANDINGS, WORST_FIRST
 from opboard_server.projects.store import branches, list_projects
 from opboard_server.results.ingest import add_results
 from opboard_server.results.uploads import Batch
 from opboard_server.runs.lifecycle import finish_shard, open_run
 from opboard_server.runs.store import get_run
-from opboard_web import failures
+from opboard_web import failures, figures
 from opboard_web.filter import Filter
-from opboard_web.rendering import STATIC, render
+from opboard_web.rendering import STATIC, plotly_script, render
 from opboard_web.routes.grid import Grid
 from opboard_web.routes.latest import Latest
 from opboard_web.routes.overview import summaries
 
-_BATCH = 10_000
+_MOST_DOTS = 100  # of each backend and dtype
 
 
-def report(files: Iterable[Path]) -> str:
-    """The files go through a database of their own, so that a report says just what a server would."""
+def report(runs: Iterable[StagedRun]) -> str:
+    """The runs go through a database of their own, so that a report says just what a server would."""
     with (
         tempfile.TemporaryDirectory(prefix="opboard-") as folder,
         closing(Database(f"sqlite:///{folder}/report.db")) as database,
     ):
-        for file in files:
-            try:
-                _store(database, file)
-            except Problem as error:
-                raise BadInput(f"{file}: {error}") from None
+        _store(database, list(runs))
         with database.read() as connection:
             sections = [
                 _section(Latest(connection, project, branch, Filter(), ages=False))
                 for project in list_projects(connection)
                 for branch in branches(connection, project, most=10_000)
             ]
-            styles = "".join((STATIC / f"{name}.css").read_text("utf-8") for name in ("base", "parts", "matrix"))
-            return render("report.html", sections=sections, styles=styles, now=datetime.now(UTC))
+            return render("report.html", sections=sections, now=datetime.now(UTC), **_embedded())
 
 
-def _store(database: Database, file: Path) -> None:
-    headers: list[RunHeader] = []
-    counts: Counter[int] = Counter()
-    batch: list[Result] = []
+def _embedded() -> dict[str, str]:
+    return {
+        "styles": "".join((STATIC / f"{name}.css").read_text("utf-8") for name in ("base", "parts", "matrix")),
+        "plotly": plotly_script().read_text("utf-8"),
+        "plots_script": (STATIC / "plots.js").read_text("utf-8"),
+        "nonce": secrets.token_hex(16),
+    }
 
-    def flush() -> None:
-        if batch:
-            with database.write() as connection:
-                add_results(connection, get_run(connection, headers[-1].id), [Batch.of(batch)])
-            counts[len(headers) - 1] += len(batch)
-            batch.clear()
 
-    for item in read_results_file(file):
-        if isinstance(item, RunHeader):
-            flush()
-            headers.append(item)
-            check_object(item.info.get("environment") or {}, "environment")
-            with database.write() as connection:
-                open_run(connection, item.id, item.info)
-        else:
-            check_object(item.get("evidence") or {}, "evidence")
-            batch.append(item)
-            if len(batch) == _BATCH:
-                flush()
-    flush()
-    if not headers:
-        raise BadInput(f"{file} holds no run")
+def _store(database: Database, runs: list[StagedRun]) -> None:
     with database.write() as connection:
-        for number, header in enumerate(headers):
-            for shard in header.finishes() if header.is_complete_with(counts[number]) else ():
-                finish_shard(connection, get_run(connection, header.id), shard)
+        for run in runs:
+            header = run.header
+            try:
+                check_object(header.info.get("environment") or {}, "environment")
+                open_run(connection, header.id, header.info)
+                add_results(connection, get_run(connection, header.id), map(_batch, run.chunks()))
+            except Problem as error:
+                raise BadInput(f"run {header.id}: {error}") from None
+        for run in runs:
+            for shard in run.header.finishes() if run.header.is_complete_with(run.counts.total()) else ():
+                finish_shard(connection, get_run(connection, run.header.id), shard)
+
+
+def _batch(lines: bytes) -> Batch:
+    results = RESULT_BATCH.validate_json(b'{"results":[%b]}' % b",".join(lines.splitlines()))["results"]
+    for result in results:
+        if evidence := result.get("evidence"):
+            check_object(evidence, "evidence")
+    return Batch.of(results)
+
+
+def _dots(latest: Latest, array: str, measure: str) -> Iterator[figures.Point]:
+    """An even sample of one of the columns' arrays, as points with that measure."""
+    dtypes, dtype_of_cell = np.unique([dtype for _, dtype in latest.cases.cells], return_inverse=True)
+    for column in latest.columns:
+        cases, values = column.cases, getattr(column.cases, array)
+        for number, dtype in enumerate(dtypes.tolist()):
+            members = np.flatnonzero((dtype_of_cell[cases.cell] == number) & ~np.isnan(values))
+            for at in members[figures.even_sample(values[members], _MOST_DOTS)].tolist():
+                label, status = " ".join(latest.cases.keys[cases.ids[at]]), STANDINGS[cases.standing[at]]
+                point = {"dtype": dtype, "label": label, "status": status, "link": None, measure: float(values[at])}
+                yield point | latest.place(column)
 
 
 def _section(latest: Latest) -> dict[str, Any]:
@@ -92,5 +100,7 @@ def _section(latest: Latest) -> dict[str, Any]:
         "backends": summaries(latest),
         "grid": Grid(latest, latest.cells),
         "runs": {run.id: run.public() for column in latest.columns for run in column.sources},
+        "errors": figures.errors_by_dtype(_dots(latest, "budget", "budget_used"), "budget_used"),
+        "times": figures.times_by_size(_dots(latest, "time", "time_ns")),
         "groups": failures.by_cause(wrong, WORST_FIRST),
     }

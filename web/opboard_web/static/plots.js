@@ -1,6 +1,6 @@
 // Draws the figures that the server put in the page. Plotly is loaded only where there is one.
 
-let plotly;
+let plotly = window.Plotly; // a report holds it
 
 function loadPlotly() {
   return (plotly ??= new Promise((resolve, reject) => {
@@ -57,6 +57,7 @@ async function draw(figure, colour) {
     },
     { displayModeBar: false, responsive: true },
   );
+  if (!data[0].customdata[0]) return; // a report has nowhere to go
   target.on("plotly_click", ({ points }) => location.assign(points[0].customdata));
   target.on("plotly_hover", () => (target.style.cursor = "pointer"));
   target.on("plotly_unhover", () => (target.style.cursor = ""));
@@ -65,11 +66,12 @@ async function draw(figure, colour) {
 export async function drawPlots(root) {
   const figures = root.querySelectorAll("figure.plot");
   if (!figures.length) return;
-  await loadPlotly();
   const colour = palette();
   for (const figure of figures) {
+    // The text is shown first, and a keystroke gets in between two plots.
+    await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)));
+    await loadPlotly();
     if (figure.isConnected) await draw(figure, colour);
-    await new Promise((resume) => setTimeout(resume)); // lets a keystroke in
   }
 }
 
