@@ -4,16 +4,14 @@ python -m benchmarks.bench_import [MEGABYTES]
 """
 
 import importlib.util
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import count, product
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
+from benchmarks.stopwatch import run_best
 from opboard.importers.operators import TORCH
 
 DTYPES = ["float64", "float32", "float16", "bfloat16", "complex64", "int64", "int32", "int8", "uint8", "bool"]
@@ -72,17 +70,6 @@ def write_report(path, tests, size):
     return number
 
 
-def measure(*command):
-    """Wall seconds, CPU seconds and peak megabytes: the quickest of three."""
-    tries = []
-    for _ in range(3):
-        start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        assert status == 0, command
-        tries.append((time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return min(tries)
-
-
 def main():
     megabytes = float(sys.argv[1]) if len(sys.argv) > 1 else 200
     peer = f"junitparser ({'lxml' if importlib.util.find_spec('lxml') else 'ElementTree'})"
@@ -92,9 +79,9 @@ def main():
             number = write_report(report, tests(random.Random(0)), megabytes * 1e6)
             print(f"{tests.__name__}: {megabytes:g} MB, {number:,} tests")
             figures = {
-                peer: measure(sys.executable, "-c", JUNITPARSER, report),
-                "opboard import": measure(sys.executable, "-m", "opboard_cli", "import", report, "--output", output),
-                "expat alone": measure(sys.executable, "-c", EXPAT, report),
+                peer: run_best(sys.executable, "-c", JUNITPARSER, report),
+                "opboard import": run_best(sys.executable, "-m", "opboard_cli", "import", report, "--output", output),
+                "expat alone": run_best(sys.executable, "-c", EXPAT, report),
             }
             with output.open() as lines:
                 assert sum(line.startswith('{"op"') for line in lines) == number

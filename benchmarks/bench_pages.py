@@ -1,18 +1,27 @@
-"""The overview of 700 operators on 10 backends, in Chromium: until it is drawn, and until a filter is answered."""
+"""The pages in Chromium: until each can be used, until its plots are drawn, and until a filter is answered.
+
+The floor is the error page, which has the same frame and nothing in it.
+"""
 
 import statistics
-import tempfile
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from benchmarks import fleet
+from benchmarks.boards import each_board
+from opboard_web import links
 from tests.support.browsers import chromium, chromium_path
-from tests.support.servers import serve
 
-FILTERS = ("op:operator_3*", "dtype:bf16", "status:fail", "differs", "operator_35", "case:sample_1*", "")
+SIZES = {"small": (300, 20, 2), "large": (20_000, 700, 10)}  # results a run, operators, backends
 REPEATS = 5
+BY_CELL = ("op:operator_1*", "dtype:bf16", "status:fail", "case:sample_1*", "")
 # A timer set in an animation frame fires when that frame has been drawn.
 DRAWN = "await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)))"
 LOAD = f"async () => {{ {DRAWN}; return performance.now() }}"
+PLOTS = f"""async () => {{
+    do {DRAWN}; while (document.querySelector("figure.plot:not(:has(.main-svg))"));
+    return performance.now();
+}}"""
 TYPE = f"""async (text) => {{
     const changed = new Promise((resume) => new MutationObserver(resume).observe(main, {{ childList: true }}));
     const start = performance.now();
@@ -24,25 +33,53 @@ TYPE = f"""async (text) => {{
 }}"""
 
 
+def pages(board, project, size, ops, backends):
+    """Fill a project, and give each of its pages' address and filters."""
+    for seed in range(backends * 3):
+        results = fleet.results(size, seed, ops, failing=0.01)
+        place = {"project": project, "backend": f"engine{seed // 3}:cpu", "commit": seed % 3}
+        run = board.run(results, id=f"{project}{seed}", started_at=datetime.now(UTC), **place)
+    return {
+        "the floor": ("/nothing", ()),
+        "overview": (links.project(project), ("differs", "operator_15", *BY_CELL)),
+        "overview by speed": (links.project(project, colour="speed"), BY_CELL),
+        "operator": (links.operator(project, "operator_0"), BY_CELL[1:]),
+        "case": (links.case(project, results[0]), ("engine1", "")),
+        "run": (links.run(run), BY_CELL),
+        "runs": (links.project(project, "runs"), ("engine1", "")),
+        "compare": (links.compare(base=f"{project}0", head=run), ("dtype:bf16", "op:operator_1*", "")),
+        "regressions": (links.project(project, "regressions"), ("dtype:bf16", "op:operator_1*", "")),
+    }
+
+
+def visit(browser, address, filters):
+    """The first visit has nothing in its cache. The other figures are medians of the visits after it."""
+    times = defaultdict(list)
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        tab = context.new_page()
+        for _ in range(1 + REPEATS):
+            tab.goto(address, wait_until="domcontentloaded")
+            times["usable"].append(tab.evaluate(LOAD))
+            times["plots"].append(tab.evaluate(PLOTS))
+            for text in filters:
+                times[f"filter {text}"].append(tab.evaluate(TYPE, text))
+                tab.evaluate(PLOTS)
+    usable, plots, *filtered = (statistics.median(samples[1:]) for samples in times.values())
+    return times["usable"][0], times["plots"][0], usable, plots, max(filtered, default=0)
+
+
 def main():
     if not chromium_path():
         print("This machine has no Chromium.")
         return
-    with tempfile.TemporaryDirectory() as folder, serve(f"sqlite:///{folder}/board.db", "--public") as board:
-        for backend in range(10):
-            results = fleet.results(20_000, backend, failing=0.01)
-            board.run(results, backend=f"engine{backend}:cpu", started_at=datetime.now(UTC))
-        times = {}
-        with chromium() as browser:
-            tab = browser.new_page(viewport={"width": 1440, "height": 900})
-            for _ in range(REPEATS):
-                tab.goto(f"{board.url}/p/{board.project}")
-                times.setdefault("load", []).append(tab.evaluate(LOAD))
-                for text in FILTERS:
-                    times.setdefault(f"filter “{text}”", []).append(tab.evaluate(TYPE, text))
-    print("The overview: 700 operators × 6 dtypes × 10 backends, 200,000 results")
-    for name, samples in times.items():
-        print(f"  {name:32}{statistics.median(samples):6.0f} ms")
+    with chromium() as browser:
+        for database, board in each_board("--public"):
+            for project, (size, ops, backends) in SIZES.items():
+                print(f"{database}: {ops} operators × {backends} backends, {size:,} results a run")
+                print(f"  {'ms':18}  first visit   with plots  later visit   with plots  worst filter")
+                for name, (path, filters) in pages(board, project, size, ops, backends).items():
+                    figures = visit(browser, board.url + path, filters)
+                    print(f"  {name:18}" + "".join(f"{figure:13.0f}" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@
 python -m benchmarks.bench_pytest_plugin
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.stopwatch import run_once
 
 TORCH = """
 import pytest, torch
@@ -42,10 +42,8 @@ ROUNDS = 5
 
 def cpu_seconds(folder, flags):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", *flags]
-    env = {**os.environ, "OMP_NUM_THREADS": "1", "OPBOARD_SERVER": ""}
-    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0, command
-    return usage.ru_utime + usage.ru_stime
+    env = {"OMP_NUM_THREADS": "1", "OPBOARD_SERVER": ""}
+    return run_once(*command, cwd=folder, env=env).cpu
 
 
 def main():
