@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from opboard.gate_report import MOST_SHOWN, Finding, GateReport, case_name, difference, short
 from opboard.models import clip
+from opboard.wording import printable
 
 _MOST_ASIDE = 10  # excused findings, and changes of the environment
 _MOST_IN_JUNIT = 5000
@@ -48,16 +49,12 @@ def _line(finding: Finding) -> str:
     return f"{finding['kind']}: {_code(case_name(finding))} {difference(finding)}{message}"
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
-
-
 def _text(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>&@|~])", r"\\\1", " ".join(_printable(text).split()))
+    return re.sub(r"([\\`*\[\]<>&@|~])", r"\\\1", " ".join(printable(text).split()))
 
 
 def _code(text: str) -> str:
-    text = " ".join(_printable(clip(text, 240)).split())
+    text = " ".join(printable(clip(text, 240)).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"`{text}`" if text and fence == "`" else f"{fence} {text} {fence}"
 
@@ -66,20 +63,20 @@ def junit(reports: Sequence[GateReport]) -> bytes:
     """A test for the verdict, a failed one for each finding, and a skipped one for each that is excused."""
     root = ElementTree.Element("testsuites", name="opboard gate")
     for report in reports:
-        name = _printable(report["backend"])
+        name = printable(report["backend"])
         suite = ElementTree.SubElement(root, "testsuite", name=f"opboard gate {name}")
         verdict = ElementTree.SubElement(suite, "testcase", classname=name, name="verdict")
         if report["verdict"] != "pass":
             tag = "failure" if report["verdict"] == "fail" else "error"
-            ElementTree.SubElement(verdict, tag, message=_printable(report["summary"]))
+            ElementTree.SubElement(verdict, tag, message=printable(report["summary"]))
         for finding in (*report["findings"], *report["excused"])[:_MOST_IN_JUNIT]:
-            title = _printable(f"{case_name(finding)} ({finding['kind']})")
+            title = printable(f"{case_name(finding)} ({finding['kind']})")
             test = ElementTree.SubElement(suite, "testcase", classname=name, name=title)
             if "why" in finding:
                 ElementTree.SubElement(test, "skipped", message=f"{finding['why']}: {difference(finding)}")
             else:
                 failure = ElementTree.SubElement(test, "failure", type=finding["kind"], message=difference(finding))
-                failure.text = f"{difference(finding)}\n{_printable(finding.get('message', ''))}".strip()
+                failure.text = f"{difference(finding)}\n{printable(finding.get('message', ''))}".strip()
         for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             suite.set(count, str(sum(1 for _ in suite.iter(tag))))
     ElementTree.indent(root)

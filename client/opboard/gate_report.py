@@ -9,6 +9,7 @@ from typing import Any, Literal, NotRequired, get_args
 from typing_extensions import TypedDict
 
 from opboard.errors import BadInput
+from opboard.wording import duration
 
 Kind = Literal["status", "missing", "accuracy", "time"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -126,10 +127,5 @@ def difference(finding: Finding) -> str:
     old, new = float(before or 0), float(after or 0)
     ratio = f" ({float(f'{new / old:.3g}'):,g}×)" if old and new else ""
     if finding["kind"] == "time":
-        return f"{_duration(old)} → {_duration(new)}{ratio}"
+        return f"{duration(old)} → {duration(new)}{ratio}"
     return f"{finding['measure']} {f'{old:.3g}' if old else 'exact'} → {f'{new:.3g}' if new else 'exact'}{ratio}"
-
-
-def _duration(ns: float) -> str:
-    scale, unit = next((pair for pair in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")) if ns >= pair[0] * 0.9995), (1, "ns"))
-    return f"{ns / scale:.3g} {unit}"

@@ -26,7 +26,7 @@ def send(board, *arguments):
 def test_devices_split_a_report_into_runs(board):
     done = send(board, REPORTS / "ctest.xml", "--run-id", board.project, "--engine", "lite")
     assert done.returncode == 0, done.stderr
-    assert "1 under op unknown and 4 under dtype unknown" in done.stdout
+    assert "1 under op unknown, 4 under dtype unknown" in done.stdout
     runs = [board.wait(f"{board.project}-lite:{device}") for device in ("cpu", "cuda", "unknown")]
     assert [(run["suite"], sum(run["counts"].values())) for run in runs] == [("ctest", 9), ("ctest", 1), ("ctest", 18)]
 

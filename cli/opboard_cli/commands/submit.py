@@ -109,9 +109,10 @@ def _follow(client: "Client", job: "Job") -> "Job":
 def _conclude(client: "Client", job: "Job") -> None:
     from opboard.client import run_path
     from opboard.models import FAILURES
+    from opboard.wording import counted
 
     for run in job["runs"]:
-        counts = ", ".join(f"{count} {status}" for status, count in run["counts"].items() if count) or "no result"
+        counts = counted(run["counts"]) or "no result"
         typer.echo(f"{run['backend']} on {run['hardware']}: {counts}  {client.server}{run_path(run['id'])}")
     if job["state"] != "finished":
         raise OpboardError(

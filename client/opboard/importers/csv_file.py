@@ -15,6 +15,7 @@ from opboard.importers.outcomes import STATUS_WORDS, Report
 from opboard.importers.sources import NotAReport
 from opboard.models import MEASURES, RESULT, Result, RunInfo, dumps, explain, wire
 from opboard.results_file import RunHeader, open_text
+from opboard.wording import as_cell, from_cell
 
 RESULT_COLUMNS = tuple(Result.__annotations__)
 RUN_COLUMNS = ("run_id", *RunInfo.__annotations__, "shard", "expected", "unfinished")
@@ -24,7 +25,6 @@ _REQUIRED = ("op", "dtype", "case", "status")
 _NUMBERS = {*MEASURES, "compile_ns"}
 _STRUCTURED = {"evidence", "environment", "selection"}
 _TITLE_LINES = 30
-_FORMULA = re.compile(r"'*[=+\-@\s]")
 _GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -47,19 +47,10 @@ def write_csv(items: Iterable[RunHeader | Result], file: TextIO) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return f"'{value}" if _needs_apostrophe(value) else value
+        return as_cell(value)
     if value is None:
         return ""
     return str(wire(value)) if isinstance(value, float) else dumps(value).decode().strip('"')
-
-
-def _needs_apostrophe(text: str) -> bool:
-    """A spreadsheet runs a cell that starts like a formula, and `_text` trims the spaces that people leave."""
-    return bool(_FORMULA.match(text)) or text[-1:].isspace()
-
-
-def _text(cell: str) -> str:
-    return cell[1:] if cell[0] == "'" and _needs_apostrophe(cell[1:]) else cell.strip()
 
 
 def read_csv(path: Path, report: Report) -> Iterator[tuple[RunCells, Result | None]]:
@@ -119,7 +110,7 @@ def _result(cells: dict[str, str], delimiter: str) -> Result:
             word = cell.strip().lower()
             fields[name] = STATUS_WORDS.get(word, word)
         else:
-            fields[name] = _text(cell)
+            fields[name] = from_cell(cell)
     try:
         return RESULT.validate_python(fields)
     except ValidationError as error:
@@ -128,7 +119,7 @@ def _result(cells: dict[str, str], delimiter: str) -> Result:
 
 def run_fields(cells: RunCells) -> dict[str, Any]:
     """The fields of a results file's header."""
-    fields = {name: _json(name, cell) if name in _STRUCTURED else _text(cell) for name, cell in cells}
+    fields = {name: _json(name, cell) if name in _STRUCTURED else from_cell(cell) for name, cell in cells}
     fields["id"] = fields.pop("run_id", None)
     return fields
 

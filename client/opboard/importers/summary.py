@@ -5,6 +5,7 @@ from statistics import median
 
 from opboard.importers.staging import StagedRun
 from opboard.models import STATUSES
+from opboard.wording import counted, duration
 
 
 def mapping(run: StagedRun) -> Iterator[str]:
@@ -15,19 +16,16 @@ def mapping(run: StagedRun) -> Iterator[str]:
         if result.get("max_abs_error") is not None:
             line += f"  error {result['max_abs_error']}"
         if times := result.get("times_ns"):
-            line += f"  {median(times):.6g} ns"
+            line += f"  {duration(median(times))}"
         yield line
 
 
 def summary(run: StagedRun, pattern_option: str = "--pattern") -> Iterator[str]:
     header, total = run.header, run.counts.total()
-    counts = ", ".join(f"{run.counts[status]:,} {status}" for status in STATUSES if run.counts[status])
-    yield f"run {header.id} on {header.info['backend']}: {total:,} results" + (f" ({counts})" if counts else "")
-    if run.without_op or run.without_dtype:
-        yield (
-            f"  {run.without_op:,} under op unknown and {run.without_dtype:,} under dtype unknown;"
-            f" {pattern_option} can place them"
-        )
+    counts = counted({status: run.counts[status] for status in STATUSES})
+    yield f"run {header.id} on {header.info['backend']}: {counts or 'no results'}"
+    if unplaced := counted({"under op unknown": run.without_op, "under dtype unknown": run.without_dtype}):
+        yield f"  {unplaced}; {pattern_option} can place them"
     if run.repeats:
         yield f"  {run.repeats:,} with the name of another result, kept as NAME [repeat N]"
     if not header.is_complete_with(total):
