@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opboard.errors import BadInput
-from opboard_cli import options
-from opboard_cli.commands import gate as gating
+from opboard_cli import gating, options
 from opboard_cli.options import option
 
 if TYPE_CHECKING:
