@@ -76,6 +76,15 @@ def test_a_graph_break_is_a_fallback(fn):
     assert status == "fallback" and "graph break" in message
 
 
+def test_cases_that_break_in_one_function_do_not_use_up_each_others_variants(register):
+    graphs = []
+    backend = register(lambda graph, inputs: graphs.append(graph) or graph)
+    with mock.patch.object(compiling, "_MOST_VARIANTS", 2):
+        for size in range(2, 7):
+            compiled(broken, "neg", drawn((size,)), backend=backend)
+    assert len(graphs) == 5
+
+
 def test_a_wrong_answer_fails_whoever_computed_it():
     assert compiled(broken, "neg", reference=torch.abs)[0] == "fail"
 
@@ -129,13 +138,13 @@ def test_dynamic_shapes_serve_every_size_with_one_kernel():
 def test_verdicts_in_a_batch_equal_those_alone_from_one_run_of_the_compiler():
     layouts = {"profiles": ["transposed", "special"]}
     cases = [
+        defined(lambda x: torch.allclose(x, x.t()), "allclose", drawn(SQUARE), profiles=[]),  # a graph break
         defined(lambda x: x.softmax(-1), "softmax", drawn((5, 19)), **layouts),
         defined(lambda x: x * 0, "mul", drawn((5, 19)), profiles=["special"]),  # Inductor gets this wrong
         defined(lambda x: x.view(-1).neg(), "view", drawn((5, 19)), **layouts),  # it refuses one layout
         defined(lambda x: x @ x, "matmul", drawn(SQUARE), profiles=[]),
         defined(lambda x: x.add_(1), "add_", drawn(SQUARE), profiles=[]),
         defined(lambda x: x.no_such_method(), "mine", drawn(SQUARE), reference=torch.neg),
-        defined(broken, "neg", drawn(SQUARE), profiles=[]),
     ]
     engine = open_backend("inductor:cpu")
     alone = [judge(case, engine).result for case in cases]
@@ -144,18 +153,10 @@ def test_verdicts_in_a_batch_equal_those_alone_from_one_run_of_the_compiler():
         CppPythonBindingsCodeCache, "load_async", wraps=CppPythonBindingsCodeCache.load_async
     ) as run:
         engine.foresee(cases)
-        together = [judge(case, engine).result for case in cases[:-1]]
+        together = [judge(case, engine).result for case in cases]
         assert run.call_count == 1
-    together.append(judge(cases[-1], engine).result)
-    assert [result["status"] for result in together] == [
-        "pass",
-        "fail",
-        "pass",
-        "fallback",
-        "pass",
-        "error",
-        "fallback",
-    ]
+    statuses = [result["status"] for result in together]
+    assert statuses == ["fallback", "pass", "fail", "pass", "fallback", "pass", "error"]
     for ours, theirs in zip(together, alone, strict=True):
         assert ours == theirs or ours["status"] == theirs["status"] == "error"  # whose message has an address
 

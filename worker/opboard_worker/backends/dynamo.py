@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import torch
 import torch._dynamo
+from torch._C._dynamo.eval_frame import reset_code
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
 from opboard_worker.backends.compiling import compiling
@@ -59,7 +60,7 @@ class DynamoProgram(Program):
 
     def __del__(self) -> None:
         with suppress(Exception):  # at exit, torch may be gone
-            torch._C._dynamo.eval_frame.reset_code(self._entry.__code__)
+            reset_code(self._entry.__code__)
 
     def __call__(self, call: Call) -> Any:
         try:
@@ -100,7 +101,10 @@ class DynamoProgram(Program):
         self._is_whole = False
         self.fallback = f"part of it ran eagerly, after a graph break: {reason}"
         # Frames inside the case are now compiled too, and other cases may have used up their variants.
-        torch._dynamo.reset()
+        # Their entries, which are all equal copies, keep what was compiled ahead.
+        for reference in torch._dynamo.convert_frame.input_codes.seen:
+            if (code := reference()) and (code is self._entry.__code__ or code != _entry.__code__):
+                reset_code(code)
         self._compiled = torch.compile(self._entry, backend=self._backend, dynamic=self._dynamic)
 
     def _backend(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Compiled:
