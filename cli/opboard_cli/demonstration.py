@@ -5,10 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opboard.destination import Destination
-from opboard.models import Result
-from opboard.results_file import RunHeader
 from opboard_worker.execution.messages import Setup
-from opboard_worker.execution.runs import Request, execute
+from opboard_worker.execution.runs import Event, Request, execute
 
 PROJECT = "demo"
 EXAMPLE_PROJECT = "example-kernels"
@@ -16,11 +14,11 @@ EXAMPLE_PROJECT = "example-kernels"
 _EXAMPLE_VERSIONS = (1, 1, 1, 2, 2, 3, 3, 3, 3, 3)
 
 
-def core_on(backend: str, destination: Destination) -> Iterator[RunHeader | Result]:
+def core_on(backend: str, destination: Destination) -> Iterator[Event]:
     return execute(Request(Setup(("core",), (backend,))), replace(destination, project=PROJECT, branch="main"))
 
 
-def example_history(folder: Path, destination: Destination) -> Iterator[RunHeader | Result]:
+def example_history(folder: Path, destination: Destination) -> Iterator[Event]:
     for version in _EXAMPLE_VERSIONS:
         cases = folder / f"v{version}" / "kernels.py"
         cases.parent.mkdir(exist_ok=True)

@@ -4,9 +4,10 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Self
+from typing import IO, TYPE_CHECKING, Self
 
 from opboard.destination import Destination
 from opboard.errors import BadInput, OpboardError, Refused, ServerError, Unreachable
@@ -25,8 +26,14 @@ _LAST_TRIES_AFTER_S = (0, 0.5, 1.5)
 _FINAL_REFUSALS = (400, 409, 413, 422)  # of the results themselves: another day or token will not help
 
 
+@dataclass
+class _OpenRun:
+    spool: Spool | None
+    set_back: IO[bytes] | None  # its lines, while an earlier run is being written to the results file
+
+
 class Reporter:
-    """Call `begin`, `add` and `finish` for one run after another, inside a `with` block.
+    """Call `begin`, `add` and `finish` inside a `with` block. Runs follow each other, or are open side by side.
 
     A server that is away stops nothing: results wait in the spool, and leaving the block raises
     an error that says where they are.
@@ -40,8 +47,8 @@ class Reporter:
             from opboard import client  # httpx is slow to import
 
             self._client = client.Client(destination.server, destination.token)
-        self._output: BinaryIO | None = None
-        self._spool: Spool | None = None
+        self._output: IO[bytes] | None = None
+        self._open: dict[str, _OpenRun] = {}
         self._waiting: list[Spool] = []
         self._pause = _SEND_EVERY_S
         self._next_send = 0.0
@@ -56,8 +63,7 @@ class Reporter:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         with self._resources:
-            if self._spool:
-                self._waiting.append(self._spool)
+            self._waiting += self._close_runs()
             if not failure:
                 self._write(b"")  # with no run at all, an older file must not pass for this one
             try:
@@ -69,6 +75,9 @@ class Reporter:
 
     def begin(self, header: RunHeader) -> None:
         """Open a run. A server's refusal is raised here, before anything is measured."""
+        if header.id in self._open:
+            raise BadInput(f"run {header.id} is open already")
+        spool = None
         if self._client:
             spool = Spool.create(self._client.server, header)
             try:
@@ -78,20 +87,27 @@ class Reporter:
                 raise
             except Unreachable:
                 self._back_off()
-            self._spool = spool
-        self._write(header.line())
+        must_wait = self._open and self._destination.output
+        run = _OpenRun(spool, self._resources.enter_context(tempfile.TemporaryFile()) if must_wait else None)  # noqa: SIM115
+        self._open[header.id] = run
+        self._write(header.line(), run.set_back)
 
-    def add(self, results: Iterable[Result]) -> None:
-        self.add_lines(b"".join(map(result_line, map(with_message_cut, results))))
+    def add(self, results: Iterable[Result], run_id: str | None = None) -> None:
+        """By default, to the run that was begun last."""
+        self.add_lines(b"".join(map(result_line, map(with_message_cut, results))), run_id)
 
-    def add_lines(self, lines: bytes) -> None:
+    def add_lines(self, lines: bytes, run_id: str | None = None) -> None:
         """Add results that are whole lines of JSON already."""
-        if self._spool:
-            self._spool.append(lines)
-        self._write(lines)
-        if self._client and self._spool and time.monotonic() >= self._next_send:
+        run = self._open.get(run_id or next(reversed(self._open), ""))
+        if run is None:
+            raise BadInput("results go between their run's `begin` and `finish`")
+        if run.spool:
+            run.spool.append(lines)
+        self._write(lines, run.set_back)
+        if self._client and time.monotonic() >= self._next_send:
             try:
-                self._spool.send(self._client)
+                for spool in (each.spool for each in self._open.values() if each.spool):
+                    spool.send(self._client)
             except ServerError:
                 self._back_off()
             else:
@@ -99,21 +115,34 @@ class Reporter:
                 self._next_send = time.monotonic() + self._pause
 
     def finish(self) -> None:
-        """End the run. It stays open on the server if it has fewer results than its header expects."""
-        spool, self._spool = self._spool, None
-        if self._client and spool:
+        """End the open runs. One stays open on the server if it has fewer results than its header expects."""
+        spools = self._close_runs()
+        self._waiting += spools
+        for spool in spools:
             spool.end()
-            try:
-                spool.deliver(self._client)
-            except ServerError:
-                self._waiting.append(spool)
+        for spool in spools:
+            with suppress(ServerError):
+                self._deliver(spool)
 
-    def _write(self, lines: bytes) -> None:
+    def _close_runs(self) -> list[Spool]:
+        runs, self._open = self._open.values(), {}
+        for lines in (run.set_back for run in runs if run.set_back):
+            lines.seek(0)
+            while chunk := lines.read(2**20):
+                self._write(chunk)
+        return [run.spool for run in runs if run.spool]
+
+    def _write(self, lines: bytes, set_back: IO[bytes] | None = None) -> None:
         if path := self._destination.output:
             with _writing(path):
                 self._output = self._output or self._resources.enter_context(path.open("wb"))
-                self._output.write(lines)
+                (set_back or self._output).write(lines)
                 self._output.flush()
+
+    def _deliver(self, spool: Spool) -> None:
+        assert self._client
+        spool.deliver(self._client)
+        self._waiting.remove(spool)
 
     def _back_off(self) -> None:
         self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
@@ -123,13 +152,12 @@ class Reporter:
         problems: dict[Spool, ServerError] = {}
         for pause in pauses:
             due = [spool for spool in self._waiting if not isinstance(problems.get(spool), Refused)]
-            if not self._client or not due:
+            if not due:
                 break
             time.sleep(pause)
             for spool in due:
                 try:
-                    spool.deliver(self._client)
-                    self._waiting.remove(spool)
+                    self._deliver(spool)
                 except ServerError as error:
                     problems[spool] = error
         if self._waiting:

@@ -2,7 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -138,3 +138,27 @@ def test_another_services_ok_is_not_taken_for_delivery():
         threading.Thread(target=other.handle_request, daemon=True).start()
         with pytest.raises(Refused, match="not an opboard server"):
             report(Reporter(Destination(server=f"http://127.0.0.1:{other.server_port}")), RunHeader("a", INFO))
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_runs_side_by_side_reach_the_server_and_follow_each_other_in_the_file(board, spool, tmp_path, is_interrupted):
+    headers = [RunHeader(f"{board.project}-{number}", INFO) for number in range(3)]
+    with suppress(KeyboardInterrupt), to(board, output=tmp_path / "out") as reporting:
+        for header in headers:
+            reporting.begin(header)
+        for name in "ab":
+            for header in headers:
+                reporting.add([result(case=name, message=header.id)], header.id)
+        if is_interrupted:
+            raise KeyboardInterrupt
+        reporting.finish()
+    lines = [line for header in headers for line in (header, *(result(case=name, message=header.id) for name in "ab"))]
+    assert list(read_results_file(tmp_path / "out")) == lines
+    runs = [board.get(f"/runs/{header.id}") for header in headers]
+    assert [(run["state"] == "open", run["counts"]["pass"]) for run in runs] == [(is_interrupted, 2)] * 3
+    assert not spool()
+
+
+def test_results_outside_a_run_are_refused():
+    with pytest.raises(OpboardError, match="between"), Reporter(Destination()) as reporting:
+        reporting.add([result()])

@@ -158,6 +158,22 @@ def test_backends_share_each_truth_and_a_crash_on_one_spares_the_other(tmp_path)
     assert [result["status"] for result in ran.results["eager:cpu"].values()] == ["pass"] * 4
 
 
+@pytest.mark.parametrize(("megabytes", "is_replaced"), [(0, False), (3, True)])
+def test_a_child_is_replaced_only_when_it_has_grown(tmp_path, megabytes, is_replaced):
+    source = f"""
+    leaked = {{}}
+    for n in range(200):
+        def leak(x, n=n):
+            leaked[n] = b"x" * {megabytes} * 2**20
+            open(f"child-{{os.getpid()}}", "a").close()
+            return -x
+        case(op="neg", name=f"n{{n}}", inputs=one, reference=torch.neg, profiles=[])(leak)
+    """
+    ran = run_cases(tmp_path, source, "--jobs", 1, "--no-timing")
+    assert list(ran.statuses.values()) == ["pass"] * 200
+    assert (len(list(tmp_path.glob("child-*"))) > 1) == is_replaced
+
+
 def test_a_file_that_kills_its_process_is_named(tmp_path):
     ran = run_cases(tmp_path, "os._exit(3)", "--jobs", 1)
     assert ran.code == 2 and "some_cases.py exited with status 3" in ran.stderr
@@ -169,7 +185,9 @@ def test_help_imports_no_torch():
 
 
 @given(st.integers(0, 500), st.integers(1, 9), st.booleans())
-def test_batches_hold_every_task_once_and_in_order(count, jobs, foresee):
+def test_batches_hold_every_task_once_with_a_cases_backends_side_by_side(count, jobs, foresee):
     keys = [CaseKey("op", "float32", str(number)) for number in range(count)]
     tasks = [task for batch in batches(["a", "b"], keys, jobs, foresee) for task in batch.tasks]
-    assert tasks == [(backend, key) for key in keys for backend in "ab"]
+    order = [task.key for task in tasks[::2]]
+    assert tasks == [(backend, key) for key in order for backend in "ab"]
+    assert (sorted(order, key=lambda key: int(key.name)) if foresee else order) == keys

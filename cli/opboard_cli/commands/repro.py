@@ -45,7 +45,7 @@ def repro(
     request = Request(setup, run.selection(op, dtype, case), timeout=timeout, jobs=1)
     problem = OpboardError(f"none of the selected cases fails on {backend}, so there is nothing to reproduce")
     with closing(execute(request, Destination())) as events:
-        failures = (event for event in events if isinstance(event, dict) and event["status"] in FAILURES)
+        failures = (result for _, result in events if result and result["status"] in FAILURES)
         for failure in islice(failures, _MOST_TRIES):
             try:
                 script = _script(setup, failure, timeout)

@@ -18,6 +18,11 @@ _LONGEST_START_S = 900.0
 _FORESIGHT_S = 5.0  # for each task of a batch, beyond the timeout
 _POLL_S = 0.25
 _CASES_WORTH_A_CHILD = 8
+_MOST_DEFAULT_CHILDREN = 8  # each holds a torch of its own
+
+
+def children_for(cores: int, setup: Setup) -> int:
+    return max(1, min(cores // setup.threads, _MOST_DEFAULT_CHILDREN))
 
 
 class Pool:
@@ -69,6 +74,10 @@ class Pool:
         self._children[-1].send(self._setup)
 
     def _hand_out(self, jobs: int) -> None:
+        for child in list(self._children) if self._backlog else ():
+            if child.is_ready and not child.tasks and child.has_outgrown_its_start():
+                self._children.remove(child)
+                child.end()
         while self._backlog and len(self._children) < jobs:
             self._start_child()
         for child in self._children:

@@ -10,11 +10,14 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
+import psutil
+
 from opboard_worker.execution.messages import NEXT_CASE, Batch, Task
 
 _KEPT_OUTPUT = 4000
 _SECRETS = ("OPBOARD_TOKEN", "OPBOARD_ADMIN_TOKEN")
 _LONGEST_STOPPING_S = 0.05
+_MOST_GROWTH = 1.5
 # Its input ends when the parent does, however that comes about.
 _REAPER = 'read _; kill -s KILL -- "-$0"'
 
@@ -58,6 +61,8 @@ class Child:
         os.set_blocking(self.output.fileno(), False)
         self._tail = b""
         self._is_paused = False
+        self._has_worked = False
+        self._first_memory = 0  # after its first batch, which loads most of what it needs
         self.is_ready = False
         self.has_quiet = False
         self.is_foreseeing = False
@@ -81,9 +86,18 @@ class Child:
         """Its connection stays open if a process that it forked lives on."""
         return self._process.poll() is not None and not self.connection.poll()
 
+    def has_outgrown_its_start(self) -> bool:
+        """Asked between batches. Compilers never let go of what they loaded, and kernels under test may leak."""
+        memory = 0
+        with suppress(psutil.Error):
+            memory = psutil.Process(self._process.pid).memory_info().rss if self._has_worked else 0
+        self._first_memory = self._first_memory or memory
+        return memory > _MOST_GROWTH * self._first_memory
+
     def begin(self, batch: Batch) -> None:
         self.tasks, self.seconds_busy = deque(batch.tasks), 0.0
         self.is_foreseeing = self.may_foresee = batch.foresee
+        self._has_worked = True
         self.send(batch)
 
     def read_output(self) -> None:

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from opboard.destination import Destination
 from opboard.errors import BadInput
 from opboard.models import MAX_NAME, Result, Selection, clip
+from opboard.reporter import Reporter
 from opboard.results_file import RunHeader
 from opboard.resuming import progress_of
 from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.messages import Setup
-from opboard_worker.execution.pool import Pool
-from opboard_worker.execution.reports import Reports
+from opboard_worker.execution.pool import Pool, children_for
 
 if TYPE_CHECKING:
     from opboard_worker.fleet.cluster import RayPool
 
-_MOST_DEFAULT_JOBS = 8  # each child holds a torch of its own
+Event = tuple[RunHeader, Result | None]  # a run begins, or has a result
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,16 @@ class Request:
         if self.jobs or not backend.endswith(":cpu"):
             return self.jobs or 1
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return max(1, min(cores // self.setup.threads, _MOST_DEFAULT_JOBS))
+        return children_for(cores, self.setup)
 
 
-def execute(request: Request, destination: Destination) -> Generator[RunHeader | Result, None, None]:
-    """Run and report the cases. Yields each run's header, then its results as they come."""
+def execute(request: Request, destination: Destination) -> Generator[Event, None, None]:
+    """Run and report the cases. Runs that work side by side yield their results mixed."""
     setup = request.setup
     shard, shards = request.shard or (None, None)
     if shards and shards > 1 and destination.server and not destination.run_id:
         raise BadInput("--shard needs --run-id, the same for every shard, so that they join one run")
-    with request.pool() as pool, Reports.open(destination, setup.backends) as reports:
+    with request.pool() as pool, Reporter(destination) as reporter:
         inventory = pool.survey(request.selection, 1 if request.selection else request.jobs_on(setup.backends[0]))
         if not inventory.keys:
             chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
@@ -87,4 +87,12 @@ def execute(request: Request, destination: Destination) -> Generator[RunHeader |
         for (jobs, left), group in groupby(setup.backends, work_on):
             headers = {backend: progress[backend].header for backend in group}
             earlier = {backend: list(filter(None, map(progress[backend].results.get, keys))) for backend in headers}
-            yield from reports.of(headers, earlier, pool.run(list(headers), left, jobs))
+            for backend, header in headers.items():
+                reporter.begin(header)
+                reporter.add(earlier[backend])
+            for backend, header in headers.items():
+                yield from ((header, result) for result in (None, *earlier[backend]))
+            for backend, result in pool.run(list(headers), left, jobs):
+                reporter.add([result], headers[backend].id)
+                yield headers[backend], result
+            reporter.finish()

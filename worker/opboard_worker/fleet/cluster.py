@@ -19,12 +19,11 @@ from opboard.errors import BadInput, OpboardError
 from opboard.models import Result, Selection
 from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.messages import Inventory, Refusal, Setup
-from opboard_worker.execution.pool import Pool
+from opboard_worker.execution.pool import Pool, children_for
 
 log = logging.getLogger(__name__)
 
 _RESOURCES = {"cpu": "CPU", "cuda": "GPU", "xpu": "GPU"}  # any other device goes by its own name, in capitals
-_MOST_JOBS = 8
 _LARGEST_PART = 40  # cases for each child process
 
 
@@ -118,7 +117,7 @@ class RayPool:
                 device = {"num_gpus": 1} if self._resource == "GPU" else {"resources": {self._resource: 1}}
                 yield from [(self._jobs or 1, {"num_cpus": 0, **device, **here})] * count
             elif count:
-                yield self._jobs or max(1, min(count // self._setup.threads, _MOST_JOBS)), {"num_cpus": count, **here}
+                yield self._jobs or children_for(count, self._setup), {"num_cpus": count, **here}
 
     def _next_part(self, actor: Any) -> list[CaseKey]:
         """Parts shrink towards the end, so that the actors finish together."""
