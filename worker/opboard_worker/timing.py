@@ -24,7 +24,7 @@ def time_call(program: Program, call: Call, device: Device) -> list[float]:
         with torch.set_grad_enabled(call.needs_gradients):
             stopwatch = program.stopwatch(call, device)
             warm = max(_warmed_up(stopwatch), 1.0)
-            repeats = min(device.most_repeats, 1 + int(_SAMPLE_NS / warm))
+            repeats = min(device.timer.most_repeats, 1 + int(_SAMPLE_NS / warm))
             affordable = min(_MOST_SAMPLES, int(_PATIENCE_NS / warm)) if warm >= _LONG_CALL_NS else 0
             return [round(stopwatch(repeats)) for _ in range(max(_LEAST_SAMPLES, affordable))]
     finally:

@@ -38,10 +38,39 @@ def test_a_modules_weights_are_carried(backend):
     assert status(backend, torch.nn.Linear(19, 3), "linear")[0] == "pass"
 
 
+def doubled_weights(module, x):
+    module.weight.mul_(2)
+
+
+def difference(first, second):
+    return torch.cat(first).sum() - torch.cat(second).sum()
+
+
+# The function, its arguments from two tensors, and a step that changes what a graph would have fixed.
+CHANGES = {
+    "a constant of equal hash": (torch.add, lambda x, y: (x, -1), lambda x, constant: (x, -2)),
+    "one tensor twice": (torch.add, lambda x, y: (x, y), lambda x, y: (x, x)),
+    "two tensors for one": (torch.add, lambda x, y: (x, x), lambda x, y: (x, 2 * x)),
+    "a function": (lambda x, f: f(x), lambda x, y: (x, torch.neg), lambda x, f: (x, torch.abs)),
+    "an array": (lambda x, a: x + torch.from_numpy(a), lambda x, y: (x, y.numpy()), lambda x, a: (x, -a)),
+    "keys": (lambda d: d["a"] - d["b"], lambda x, y: ({"a": x, "b": y},), lambda d: ({"b": d["a"], "a": d["b"]},)),
+    "nesting": (difference, lambda x, y: ([x, y], [x]), lambda a, b: (a[:1], [a[1], *b])),
+    "weights": (lambda module, x: module(x), lambda x, y: (torch.nn.Linear(9, 3), x), doubled_weights),
+}
+
+
 @pytest.mark.parametrize("backend", QUICK)
-def test_constants_of_equal_hash_get_graphs_of_their_own(backend):
-    steps = [lambda x, constant: (x, -2)]
-    assert status(backend, torch.add, "add", lambda make: (make.tensor(9), -1), steps=steps)[0] == "pass"
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_graph_is_built_again_when_anything_that_it_fixed_changes(backend, change):
+    fn, arguments, step = CHANGES[change]
+    found = status(backend, fn, "mine", lambda make: arguments(make.tensor(9), make.tensor(9)), steps=[step])
+    assert found[0] == "pass", found
+
+
+def test_a_module_whose_weights_stay_the_same_is_captured_once():
+    with mock.patch.object(torch.export, "export", wraps=torch.export.export) as export:
+        assert status("export:cpu", torch.nn.Linear(19, 3), "linear", profiles=["wide", "small"])[0] == "pass"
+    assert export.call_count == 1
 
 
 @pytest.mark.parametrize(("backend", "expected"), on_each("unsupported", "pass", "unsupported"))

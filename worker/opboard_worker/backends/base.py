@@ -35,7 +35,7 @@ class Program(ABC):
 
     def stopwatch(self, call: Call, device: Device) -> Callable[[int], float]:
         """Makes the call so many times, and returns the nanoseconds that one took."""
-        return partial(device.time, self.bound(call))
+        return partial(device.timer, self.bound(call))
 
     def check_inference(self, inferred: Any, produced: Any) -> None:
         for ours, theirs in zip(tensors_in(inferred), tensors_in(produced), strict=False):

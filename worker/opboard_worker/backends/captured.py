@@ -5,13 +5,16 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Number
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
 
 from opboard_worker.backends.base import Call, Program, Unsupported
 from opboard_worker.backends.errors import first_line
+from opboard_worker.digests import digest
 from opboard_worker.tensors import is_plain
 from opboard_worker.trees import leaves, map_leaves, tensors_in
 
@@ -81,6 +84,7 @@ class Runner:
 
     bind: Callable[[Tensors], Callable[[], Any]]
     fetch: Callable[[Any], Sequence[Any]] = list  # from that function's answer to torch's tensors
+    bind_for_timing: Callable[[Tensors], Callable[[], Any]] | None = None  # where `bind` also carries the answer back
 
 
 class CapturedProgram(Program):
@@ -92,6 +96,7 @@ class CapturedProgram(Program):
 
     def __init__(self) -> None:
         self._built: dict[Hashable, tuple[Flat, Runner]] = {}
+        self._described: list[Call] = []  # held, so that the ids in those keys stay theirs
         self._shapes: list[torch.Size] | None = None
 
     @abstractmethod
@@ -103,7 +108,8 @@ class CapturedProgram(Program):
         return flat.outputs_from(runner.fetch(runner.bind(distinct_tensors(call))()))
 
     def bound(self, call: Call) -> Callable[[], object]:
-        return self._runner_for(call)[1].bind(distinct_tensors(call))
+        runner = self._runner_for(call)[1]
+        return (runner.bind_for_timing or runner.bind)(distinct_tensors(call))
 
     def _runner_for(self, call: Call) -> tuple[Flat, Runner]:
         if call.needs_gradients and not self.has_gradients:
@@ -112,20 +118,33 @@ class CapturedProgram(Program):
         if self.has_fixed_shapes and self._shapes not in (None, shapes):
             raise Unsupported("its graphs have fixed shapes, and this case changes them between calls")
         self._shapes = shapes
-        key = tuple(map(self._describe, leaves(call.args)))
+        key = self._fixed_by_a_graph(call)
         if key not in self._built:
             start, example = time.perf_counter_ns(), call.copy()
             flat = Flat(example)
             self._built[key] = flat, self.build(flat, distinct_tensors(example))
+            self._described.append(call)
             self.compile_ns = self.compile_ns or time.perf_counter_ns() - start
         return self._built[key]
 
-    def _describe(self, leaf: Any) -> Hashable:
-        if not isinstance(leaf, torch.Tensor):
+    def _fixed_by_a_graph(self, call: Call) -> Hashable:
+        """All of a call but the values of its tensors. A module's weights are part of the graph."""
+        slots = {id(tensor): position for position, tensor in enumerate(distinct_tensors(call))}
+
+        def describe(value: Any) -> Any:
+            if id(value) in slots:
+                strides = value.stride() if self.minds_strides and is_plain(value) else None
+                return slots[id(value)], value.dtype, value.shape if self.minds_shapes else None, strides
+            if isinstance(value, torch.Tensor | np.ndarray):
+                return digest([value])
+            if isinstance(value, torch.nn.Module):
+                return type(value), describe(vars(value))
+            if isinstance(value, list | tuple | set | dict):
+                return type(value), *map(describe, value.items() if isinstance(value, dict) else value)
             # Not by equality or hash, which take -1 for -2 and 0.0 for -0.0.
-            return repr(leaf if isinstance(leaf, int | float | complex | str | torch.dtype | slice) else type(leaf))
-        shape = leaf.shape if self.minds_shapes else None
-        return leaf.dtype, shape, leaf.stride() if self.minds_strides and is_plain(leaf) else None
+            return repr(value) if isinstance(value, Number | np.generic | str | slice | torch.device) else id(value)
+
+        return describe(call.fn), describe(call.args)
 
 
 def export(flat: Flat, tensors: Tensors) -> ExportedProgram:

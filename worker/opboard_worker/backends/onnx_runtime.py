@@ -1,5 +1,6 @@
 """`onnxruntime`: the graph that `torch.onnx` exports. Its devices are execution providers."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -20,6 +21,11 @@ from opboard_worker.trees import tensors_in
 
 _OPSET = 20  # as `torch.onnx.export` chooses
 _CPU = "CPUExecutionProvider"
+_MEMORY_OF_PROVIDER = {
+    "CUDAExecutionProvider": "cuda",
+    "TensorrtExecutionProvider": "cuda",
+    "CANNExecutionProvider": "cann",
+}
 _REMOTE = "azure"  # it calls a web service, and computes nothing
 
 
@@ -75,13 +81,22 @@ class _Session(ForeignProgram):
         session = self._open(model.SerializeToString())
         kinds = sorted({node.op_type for node in model.graph.node} - {"Constant"})
         self.proof = f"{self._provider} ran {', '.join(kinds) or 'Constant'}"
-        names = [given.name for given in model.graph.input]
 
-        def bind(tensors: Tensors) -> Any:
+        def bind(tensors: Tensors, outputs_on: str = "cpu") -> Callable[[], Any]:
+            """Binding copies the inputs to the provider's device."""
+            binding = session.io_binding()
             values = [onnxruntime.OrtValue.from_dlpack(tensor.detach().contiguous()) for tensor in tensors]
-            return partial(session.run_with_ort_values, None, dict(zip(names, values, strict=True)))
+            for given, value in zip(model.graph.input, values, strict=True):
+                binding.bind_ortvalue_input(given.name, value)
+            for output in model.graph.output:
+                binding.bind_output(output.name, outputs_on)
+            binding.synchronize_inputs()
+            return lambda: (session.run_with_iobinding(binding), binding, values)
 
-        return Runner(bind, lambda outputs: [_to_torch(output) for output in outputs])
+        def fetch(answer: Any) -> list[Any]:
+            return [_to_torch(output) for output in answer[1].get_outputs()]
+
+        return Runner(bind, fetch, partial(bind, outputs_on=_MEMORY_OF_PROVIDER.get(self._provider, "cpu")))
 
     def _open(self, model: bytes) -> Any:
         try:

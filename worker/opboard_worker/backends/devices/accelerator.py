@@ -1,7 +1,6 @@
 """Devices that compute apart from the host, through their module in torch: `torch.cuda`, `torch.xpu` and the like."""
 
 import os
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,23 +8,18 @@ import torch
 
 from opboard.errors import BadInput
 from opboard_worker.backends.devices.host import Device
+from opboard_worker.backends.devices.timers import EventTimer
 from opboard_worker.backends.devices.witness import Witness, watching
-
-_SHORTEST_HOLD = 2**20  # cycles: about half a millisecond
-_LONGEST_HOLD = 2**26
 
 
 class Accelerator(Device):
-    most_repeats = 50  # their launches have to fit the device's queue
-
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.module: Any = torch.get_device_module(self.torch.type)
         if self.torch.index:
             self.module.set_device(self.torch)
-        self._has_events = hasattr(self.module, "Event")
-        self._can_hold = self._has_events and hasattr(self.module, "_sleep")
-        self._hold = _SHORTEST_HOLD
+        if hasattr(self.module, "Event"):
+            self.timer = EventTimer(self.synchronize, self.module.Event, getattr(self.module, "_sleep", None))
 
     def hardware(self) -> str:
         if hasattr(self.module, "get_device_name"):
@@ -34,7 +28,7 @@ class Accelerator(Device):
         return super().hardware() if self.torch.type == "mps" else self.torch.type
 
     def environment(self) -> dict[str, Any]:
-        return {"timer": "queued events" if self._can_hold else "events" if self._has_events else "host clock"}
+        return {"timer": self.timer.name}
 
     def synchronize(self) -> None:
         if hasattr(self.module, "synchronize"):
@@ -52,29 +46,6 @@ class Accelerator(Device):
 
     def witness(self) -> AbstractContextManager[Witness]:
         return watching(self.torch.type)
-
-    def time(self, run: Callable[[], object], repeats: int) -> float:
-        """The device is held up until every call is launched, so that it never waits for the host in between."""
-        if not self._has_events:
-            return super().time(run, repeats)
-        while True:
-            start, end = (self.module.Event(enable_timing=True) for _ in range(2))
-            self.synchronize()
-            if self._can_hold:
-                self.module._sleep(self._hold)
-            start.record()
-            for _ in range(repeats):
-                run()
-            end.record()
-            was_held = not start.query()
-            self.synchronize()
-            if was_held or not self._can_hold:
-                break
-            if self._hold >= _LONGEST_HOLD:
-                self._hold = _SHORTEST_HOLD  # the call itself waits for the device, and that is part of its time
-                break
-            self._hold *= 4
-        return float(start.elapsed_time(end)) * 1e6 / repeats
 
 
 def allows_reduced_precision() -> bool:

@@ -1,6 +1,5 @@
 """The CPU, and what other devices share with it."""
 
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -8,20 +7,20 @@ from typing import Any
 import torch
 
 from opboard.provenance import processor_model
+from opboard_worker.backends.devices.timers import HostTimer
 from opboard_worker.backends.devices.witness import Witness
 
 
 class Device:
-    most_repeats = 1000  # of a call, in one sample of its time
-
     def __init__(self, name: str = "cpu") -> None:
         self.torch = torch.device(name)
+        self.timer = HostTimer(self.synchronize)
 
     def hardware(self) -> str:
         return processor_model()
 
     def environment(self) -> dict[str, Any]:
-        return {"cpu_capability": torch.backends.cpu.get_cpu_capability(), "timer": "host clock"}
+        return {"cpu_capability": torch.backends.cpu.get_cpu_capability(), "timer": self.timer.name}
 
     def synchronize(self) -> None:
         """Wait for what was launched, and raise what it raised."""
@@ -32,15 +31,6 @@ class Device:
     def witness(self) -> AbstractContextManager[Witness | None]:
         """Watches a call for work that leaves the device."""
         return nullcontext()
-
-    def time(self, run: Callable[[], object], repeats: int) -> float:
-        """The nanoseconds that one of `repeats` calls took."""
-        self.synchronize()
-        start = time.perf_counter_ns()
-        for _ in range(repeats):
-            run()
-        self.synchronize()
-        return (time.perf_counter_ns() - start) / repeats
 
 
 class ForeignDevice(Device):

@@ -14,6 +14,7 @@ from opboard_worker.backends.base import Call, Device, Engine, Unavailable, Unsu
 from opboard_worker.backends.captured import ForeignProgram, Runner, Tensors
 from opboard_worker.backends.devices.accelerator import allows_reduced_precision
 from opboard_worker.backends.devices.host import ForeignDevice
+from opboard_worker.backends.devices.timers import EventTimer
 from opboard_worker.backends.paddle.translation import Translation
 
 _LACKS_IT = re.compile(
@@ -40,7 +41,9 @@ class PaddleEngine(Engine):
         except (ValueError, RuntimeError):
             raise Unavailable(f"Paddle {paddle.__version__} finds no {name} device") from None
         hardware = paddle.device.cuda.get_device_name() if name.startswith("cuda") else name
-        return ForeignDevice(place, hardware, partial(paddle.device.synchronize, place))
+        device = ForeignDevice(place, hardware, partial(paddle.device.synchronize, place))
+        device.timer = EventTimer(device.synchronize, paddle.device.Event)
+        return device
 
     def __init__(self, name: str, device: Device) -> None:
         super().__init__(name, device)
