@@ -4,8 +4,10 @@ Each read is the first request after a new run, which is deleted again so that t
 """
 
 import argparse
+import gc
 import gzip
 import json
+import re
 import shutil
 import sqlite3
 import statistics
@@ -14,6 +16,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import repeat
 from pathlib import Path
 
 from benchmarks import fleet
@@ -58,6 +61,7 @@ DOWNLOADS = (
     *("/p/kernels?format=csv", "/p/kernels/ops/operator_5?format=csv", f"/p/kernels/case?{_CASE}&format=csv"),
     *("/runs/new?format=csv", "/runs/new?format=json", "/p/kernels/runs?format=csv"),
     *("/compare?base={before}&head=new&format=csv", "/p/kernels/regressions?format=csv"),
+    "/p/kernels/regressions?state=closed&format=csv",
 )
 READS = (*(f"/api/v1{call}" for call in CALLS), *PAGES, *DOWNLOADS)
 
@@ -109,7 +113,9 @@ def floor(run, folder, samples):
         database.execute("CREATE TABLE results(a, b, c, d, e, f, g, h, i, j, k, l)")
         with timed(samples):
             for body in run:
-                rows = [(*map(one.get, FIELDS), str(one.get("times_ns"))) for one in json.loads(body)["results"]]
+                rows = [
+                    (*map(one.get, FIELDS, repeat(0)), str(one.get("times_ns"))) for one in json.loads(body)["results"]
+                ]
                 database.executemany("INSERT INTO results VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", rows)
                 database.commit()
 
@@ -138,6 +144,7 @@ def measure(url, folder, story, commits, reads, repeats):
             with timed(figures[read]), board.http.stream("GET", address) as answer:
                 list(answer.raise_for_status().iter_raw())
             forget(board, id)
+            gc.collect(0)
         medians = {name: statistics.median(samples) for name, samples in figures.items()}
         return medians | {
             "ingest over the floor, %": 100 * medians["ingest and analysis"] / medians["the floor"],
@@ -147,14 +154,21 @@ def measure(url, folder, story, commits, reads, repeats):
         }
 
 
-def measure_passing(url):
-    """Bytes for passing results alone; then memory, as eight bodies near the size limit come at once."""
+def measure_passing(url, folder):
+    """Runs that pass on a steady machine, after 100 others; then eight bodies near the size limit at once."""
     with serve(url) as board:
-        runs, size = 50, 20_000
-        run = bodies(fleet.results(size, 0))
-        for number in range(runs):
-            report(board, number, board.info(), run)
-        figures = {"bytes a passing result": stored_bytes(url) / (runs * size)}
+        size, bare, ours = 20_000, [], []
+        variants = [bodies(fleet.results(size, seed)) for seed in range(3)]
+        for number, run in enumerate(variants * 37):
+            if number >= 100:
+                floor(run, folder, bare)
+            with timed(ours if number >= 100 else []):
+                report(board, number, board.info(), run)
+        figures = {
+            "all passing: the floor": statistics.median(bare),
+            "all passing: ingest and analysis": statistics.median(ours),
+            "all passing: bytes a result": stored_bytes(url) / ((number + 1) * size),
+        }
         body = dumps({"results": fleet.results(int(MAX_BODY_BYTES * 0.98 / sum(map(len, run)) * size), 0)})
 
         def post(number):
@@ -194,11 +208,12 @@ def opened(path, postgres):
 
 
 def show(engine, columns):
-    print(f"\n{f'{engine}; times in ms':72}", *(f"{scale:>7}" for scale in columns), "  20M / 2M", sep="")
+    grows = {"2M", "20M"} <= columns.keys()
+    print(f"\n{f'{engine}; times in ms':72}", *(f"{scale:>7}" for scale in columns), "  20M / 2M" * grows, sep="")
     first = next(iter(columns.values()))
     for name in sorted(first, key=lambda name: name in READS):
         row = {scale: figures[name] for scale, figures in columns.items()}
-        growth = f"{row['20M'] / row['2M']:10.2f}" if name in READS and {"2M", "20M"} <= row.keys() else ""
+        growth = f"{row['20M'] / row['2M']:10.2f}" if name in READS and grows else ""
         print(f"  {name.replace(_CASE, 'op=…'):70}", *(f"{value:7.0f}" for value in row.values()), growth, sep="")
 
 
@@ -206,11 +221,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scales", nargs="*", choices=SCALES, default=list(SCALES))
     parser.add_argument("--engines", nargs="*", choices=["sqlite", "postgresql"], default=["sqlite", "postgresql"])
-    parser.add_argument("--reads", default="", help="only those whose address has this text")
+    parser.add_argument("--reads", default="", help="only those whose address has this regular expression")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder in which the filled databases stay for the next time")
     options = parser.parse_args()
-    reads = [read for read in READS if options.reads in read]
+    gc.disable()  # it would slow the floor by searching the made-up runs
+    reads = [read for read in READS if re.search(options.reads, read)]
     with tempfile.TemporaryDirectory() as folder:
         filled = {scale: Path(options.keep or folder, f"{scale}.db") for scale in options.scales}
         stories = {scale: fleet.Fleet(SCALES[scale][0]) for scale in options.scales}
@@ -228,7 +244,9 @@ def main():
                 show(engine, columns)
             if not options.reads:
                 with opened(Path(folder, f"passing-{engine}.db"), postgres) as url:
-                    print(*(f"  {name:70}{value:7.0f}" for name, value in measure_passing(url).items()), sep="\n")
+                    print(
+                        *(f"  {name:70}{value:7.0f}" for name, value in measure_passing(url, folder).items()), sep="\n"
+                    )
 
         if "sqlite" in options.engines:
             measure_engine("SQLite", None)

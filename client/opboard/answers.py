@@ -1,13 +1,20 @@
-"""What the server answers, as plain dicts. Times are ISO 8601 text, and a newer server may add fields."""
+"""What the server answers, as plain dicts: its reference is made from these. A newer server may add fields."""
 
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import WithJsonSchema
 from typing_extensions import TypedDict
 
 from opboard.gate_report import Finding
-from opboard.models import Result, Selection, Status
+from opboard.models import Measure, Result, Selection, Status
 
 RunState = Literal["open", "analysing", "finished", "abandoned"]
+Standing = Status | Literal["missing"]
+# The most urgent first. A cause has the first state that any of its regressions has.
+RegressionState = Literal[
+    "open", "acknowledged", "muted", "accepted", "flaky", "removed", "fixed", "superseded", "improved"
+]
+Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]  # ISO 8601, in UTC
 
 
 class Project(TypedDict):
@@ -16,6 +23,8 @@ class Project(TypedDict):
 
 
 class Run(TypedDict):
+    """A run. `committed_at` defaults to `started_at`, and that to the time of its arrival."""
+
     id: str
     project: str
     backend: str
@@ -27,9 +36,10 @@ class Run(TypedDict):
     shards: int
     finished_shards: list[int]
     base_revision: str | None
-    committed_at: str
-    started_at: str
-    finished_at: str | None
+    committed_at: Time
+    started_at: Time
+    updated_at: Time
+    finished_at: Time | None
     state: RunState
     planned: int | None
     counts: dict[Status, int]
@@ -44,22 +54,22 @@ class Point(Result):
     hardware: str
     branch: str
     revision: str
-    committed_at: str
-    started_at: str
+    committed_at: Time
+    started_at: Time
 
 
 class Cell(TypedDict):
-    """The worst latest status of an op's cases in one dtype, on one backend and hardware."""
+    """One op and dtype on one backend and hardware. `status` is the worst of its cases', and `run` gave it."""
 
     op: str
     dtype: str
     backend: str
     hardware: str
-    status: str
-    counts: dict[str, int]
+    status: Standing
+    counts: dict[Standing, int]
     run: str
-    max_ulp_error: NotRequired[float]
-    budget_used: NotRequired[float]
+    max_ulp_error: NotRequired[Measure]
+    budget_used: NotRequired[Measure]
 
 
 class Difference(Finding):
@@ -67,15 +77,19 @@ class Difference(Finding):
 
 
 class Regression(Finding):
-    """A lasting change in one series. `run` is the first that shows it."""
+    """A lasting change in one series. `run` is the first that shows it; `before` and `after` are in `measure`."""
 
     id: int
     cause: int  # shared by those that broke together
-    state: str
+    state: RegressionState
+    project: str
     backend: str
     hardware: str
     branch: str
+    suite: str | None
     run: str
     revision: str
     last_good_run: str | None
     last_good_revision: str | None
+    closed_run: str | None
+    muted_until: Time | None

@@ -160,19 +160,18 @@ def with_message_cut(result: Any) -> Any:
 
 
 def wire(value: Any) -> Any:
-    """`value` for orjson, which would write a non-finite number as null: those become "inf", "-inf" and "nan"."""
+    """`value` with its non-finite numbers as the strings "inf", "-inf" and "nan"."""
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    return orjson.Fragment(dumps(value)) if isinstance(value, dict | list | tuple) else value
+    # orjson writes a non-finite number as null, so only then is the walk needed.
+    if not isinstance(value, dict | list | tuple) or b"null" not in orjson.dumps(value):
+        return value
+    if isinstance(value, dict):
+        return {key: item if type(item) in _PLAIN else wire(item) for key, item in value.items()}
+    return [item if type(item) in _PLAIN else wire(item) for item in value]
 
 
 def dumps(value: Any) -> bytes:
-    """JSON as it travels."""
+    """JSON as it travels. orjson leaves 4 KiB of room in each answer, so copy those that are kept by the thousand."""
     encoded = orjson.dumps(value, option=orjson.OPT_UTC_Z)
-    if b"null" not in encoded:
-        return encoded
-    if isinstance(value, dict):
-        value = {key: item if type(item) in _PLAIN else wire(item) for key, item in value.items()}
-    else:
-        value = list(map(wire, value)) if isinstance(value, list | tuple) else wire(value)
-    return orjson.dumps(value, option=orjson.OPT_UTC_Z)
+    return orjson.dumps(wire(value), option=orjson.OPT_UTC_Z) if b"null" in encoded else encoded

@@ -48,8 +48,7 @@ _ROUTERS = (
     projects.router,
     access.router,
 )
-# Parsed uploads are what fills the memory, and more threads would only share one interpreter.
-# The threads are their own, since an allocator keeps memory for each thread that has once needed it.
+# Each takes memory, and more threads would only share one interpreter.
 _UPLOADS_AT_ONCE = 2
 
 

@@ -2,13 +2,30 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import orjson
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, func, make_url, select
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Integer,
+    Table,
+    any_,
+    cast,
+    create_engine,
+    event,
+    exc,
+    func,
+    literal,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.types import NullType
 
 import opboard_migrations
 from opboard.errors import BadInput
@@ -16,7 +33,7 @@ from opboard.models import dumps
 from opboard_server.errors import DiskFull, Unavailable
 
 # The pages pass a `Connection` on, and import it from here.
-__all__ = ["Connection", "Database", "insert_if_absent", "insert_rows", "lock"]
+__all__ = ["Connection", "Database", "among", "insert_if_absent", "insert_rows", "lock"]
 
 _WAIT_S = 45  # for a lock or a connection: less than a client waits for its answer
 MIGRATIONS_LOCK = "migrations"
@@ -86,6 +103,14 @@ def insert_if_absent(connection: Connection, table: Table, **values: Any) -> Non
     connection.execute(insert(table).values(**values).on_conflict_do_nothing())
 
 
+def among(connection: Connection, column: ColumnElement[int], ids: Iterable[int]) -> ColumnElement[bool]:
+    """`column IN ids`, for any number of them, as one parameter."""
+    listed = orjson.dumps(list(ids)).decode()
+    if connection.dialect.name == "postgresql":
+        return column == any_(cast(literal(f"{{{listed[1:-1]}}}", NullType()), postgresql.ARRAY(Integer)))
+    return column.in_(select(func.json_each(listed).table_valued("value")))
+
+
 def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
     """Many rows of plain values, straight through the driver, which is several times as fast."""
     into = f"{table.name} ({', '.join(names)})"
@@ -151,7 +176,14 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgres_engine(url: URL) -> Engine:
-    engine = _engine(url, connect_timeout=10, client_encoding="utf8")
+    # A prepared statement's one plan would not suit both a cause of one case and a cause of 50,000.
+    engine = _engine(url, connect_timeout=10, client_encoding="utf8", prepare_threshold=None)
+
+    @event.listens_for(engine, "before_cursor_execute", named=True)
+    def choose_format(cursor: Any, context: Any, **_: Any) -> None:
+        # As text, which is the driver's default, bytes travel in hexadecimal.
+        if context.execution_options.get("binary"):
+            cursor.format = type(cursor.format).BINARY
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

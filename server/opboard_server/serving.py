@@ -1,6 +1,8 @@
 """Serving an application on a port."""
 
+import ctypes
 import gc
+import platform
 import socket
 import threading
 import time
@@ -14,6 +16,16 @@ from fastapi import FastAPI
 from opboard.errors import BadInput, OpboardError
 from opboard_server.access.tokens import Role, Token, create_token, issue_ticket, list_tokens
 from opboard_server.database import Database, lock
+
+_M_ARENA_MAX = -8
+
+
+def _tune_memory() -> None:
+    # An upload makes many objects that live for one request. Searching them for cycles is wasted.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    if platform.libc_ver()[0] == "glibc":  # which would keep for each thread the most that it ever needed
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class Server:
@@ -35,8 +47,7 @@ class Server:
 
     def run(self) -> None:
         """Serve until told to stop."""
-        # An upload makes many objects that live for one request. Searching them for cycles is wasted.
-        gc.set_threshold(100_000)
+        _tune_memory()
         self._uvicorn.run([self._socket])
 
     @contextmanager

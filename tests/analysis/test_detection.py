@@ -188,7 +188,7 @@ EVERYONE = [
     ],
 )
 def test_what_cases_share(chosen, words):
-    assert shared([key for key in EVERYONE if chosen(*key)], EVERYONE) == words
+    assert shared([key for key in EVERYONE if chosen(*key)], [key for key in EVERYONE if not chosen(*key)]) == words
 
 
 def test_commit_links_are_web_addresses_or_nothing():

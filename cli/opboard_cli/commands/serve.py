@@ -23,6 +23,8 @@ def serve(
     log_level: Annotated[Literal["info", "warning"], option("--log-level", "info logs every request.")] = "warning",
 ) -> None:
     """Serve the API and the dashboard. OPBOARD_ADMIN_TOKEN gives the server its first admin token."""
+    # The matrices are small, and BLAS's idle threads would spin on the cores that requests need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from opboard_server.monitoring.logs import log_as_json
     from opboard_server.serving import Server
     from opboard_web.app import create_app

@@ -50,7 +50,8 @@ def _suspects(history: History, places: list[int]) -> Iterator[tuple[str, Indice
     comparable = history.comparable[places]
     unscaled = np.ones(len(history.ids), bool)
     for measure in ("max_abs_error", *_SCALED):
-        if np.isnan(getattr(history.head.snapshot, measure)).all():
+        has_none = np.isnan(history.table(measure, [history.head])[0]) | ~comparable[-1]
+        if (has_none | ~unscaled).all():
             continue
         errors = only(history.table(measure, history.recent), comparable)
         now = errors[-1].astype(np.float64)

@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import numpy as np
+
 from opboard.analysis.history import PASS, CaseKey
 from opboard.analysis.snapshot import Snapshot
 from opboard.gate_report import EnvironmentChange
@@ -36,26 +38,27 @@ def family(op: str) -> str | None:
 
 def describe(members: Collection[int | None], snapshot: Snapshot, keys: Sequence[CaseKey]) -> str:
     """What these cases share, seen beside those that pass in a run. None stands for the whole run."""
-    named = {keys[case] for case in members if case is not None}
-    passing = map(keys.__getitem__, snapshot.ids[snapshot.status == PASS].tolist())
+    ids = np.fromiter({*members} - {None}, np.intp)
+    others = np.setdiff1d(snapshot.ids[snapshot.status == PASS], ids, assume_unique=True)
+    named, passing = (list(map(keys.__getitem__, some.tolist())) for some in (ids, others))
     if None in members:
         return f"the whole run, and {shared(named, passing)}" if named else "the whole run"
     return shared(named, passing)
 
 
-def shared(members: Collection[CaseKey], population: Iterable[CaseKey]) -> str:
-    """Such as "every bfloat16 reduction". `population` holds the cases that could have changed."""
+def shared(members: Collection[CaseKey], others: Sequence[CaseKey]) -> str:
+    """Such as "every bfloat16 reduction". `others` are the cases that could have changed, and did not."""
     if len(members) == 1:
         return "{} {} {}".format(*next(iter(members)))
     ops, dtypes = ({key[part] for key in members} for part in (0, 1))
     families = set(map(family, ops))
     kin = next(iter(families)) if len(families) == 1 and len(ops) > 1 else None
-    everyone = {*population, *members}
-    if len(everyone) == len(members) and len(ops) > 1:
+    if not others and len(ops) > 1:
         return "every case"
 
+    everyone = [*others, *members]
     by_dtype = len(dtypes) == 1 or (len(dtypes) <= _MOST_NAMED and len({key[1] for key in everyone}) > len(dtypes))
-    alike = [key for key in everyone if key[1] in dtypes] if by_dtype else list(everyone)
+    alike = [key for key in everyone if key[1] in dtypes] if by_dtype else everyone
     nouns = [("case", alike)]
     if kin:
         nouns.append((kin, [key for key in alike if family(key[0]) == kin]))
@@ -82,14 +85,12 @@ def _listed(names: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def _common_words(members: Iterable[CaseKey]) -> set[str]:
-    common: set[str] | None = None
-    for op, _, name in members:
-        words = set(re.findall(r"[A-Za-z]{3,}", name)) - {op}
-        common = words if common is None else common & words
-        if not common:
-            break
-    return common or set()
+def _common_words(members: Collection[CaseKey]) -> set[str]:
+    words = (set(re.findall(r"[A-Za-z]{3,}", name)) for name in {key[2] for key in members})
+    common: set[str] = next(words) - {key[0] for key in members}
+    while common and (more := next(words, None)) is not None:
+        common &= more
+    return common
 
 
 def environment_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[EnvironmentChange]:

@@ -10,14 +10,11 @@ from opboard.analysis.causes import commits_link, environment_changes
 from opboard.analysis.changes import Change, as_finding, rounded, worst_first
 from opboard.analysis.history import ABSENT, IS_FAILURE, PASS, Cases, History, Run
 from opboard.analysis.snapshot import SPREAD_UNIT
-from opboard.gate_report import EnvironmentChange, Finding
+from opboard.answers import Difference
+from opboard.gate_report import EnvironmentChange
 from opboard.timing.robust import Indices, Logs
 
 _CLEARLY = log(1.4)  # two runs of unchanged code on one machine can lie this far apart
-
-
-class Difference(Finding):
-    worse: bool
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A few numbers for each of a run's results, as columns: all that the analysis reads."""
 
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 from zlib import crc32
@@ -28,6 +27,7 @@ _COLUMNS = {
     "max_ulp_error": "<f4",
     "budget_used": "<f4",
 }
+_WIDTH = sum(np.dtype(dtype).itemsize for dtype in _COLUMNS.values())
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,8 @@ class Snapshot:
         )
 
     @classmethod
-    def merged(cls, pieces: Sequence["Snapshot"]) -> Self:
-        """One snapshot from one or more pieces that share no case."""
-        return cls._sorted(**{name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in _COLUMNS})
-
-    @classmethod
     def _sorted(cls, **columns: NDArray[Any]) -> Self:
-        if (np.diff(columns["ids"]) > 0).all():
+        if (columns["ids"][1:] > columns["ids"][:-1]).all():
             return cls(**columns)
         order = np.argsort(columns["ids"], kind="stable")
         return cls(**{name: column[order] for name, column in columns.items()})
@@ -83,19 +78,22 @@ class Snapshot:
         return b"".join(parts)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        version, size = _HEADER.unpack_from(data)
-        if version != _VERSION:
-            raise ValueError(f"a snapshot of version {version} was written by a newer opboard")
-        columns: dict[str, Any] = {}
-        offset = _HEADER.size
-        for name, dtype in _COLUMNS.items():
-            columns[name] = np.empty(size, dtype)
-            for plane in columns[name].view(np.uint8).reshape(size, columns[name].itemsize).T:
-                plane[:] = np.frombuffer(data, np.uint8, size, offset)
-                offset += size
-        columns["ids"] = np.cumsum(columns["ids"], dtype=np.int32)
-        return cls(**columns)
+    def from_bytes(cls, *pieces: bytes) -> Self:
+        """One snapshot from any number of stored ones that share no case."""
+        headers = [_HEADER.unpack_from(data) for data in pieces]
+        total, start = sum(size for _, size in headers), 0
+        columns = {name: np.empty(total, dtype) for name, dtype in _COLUMNS.items()}
+        for data, (version, size) in zip(pieces, headers, strict=True):
+            if version != _VERSION:
+                raise ValueError(f"a snapshot of version {version} was written by a newer opboard")
+            planes = iter(np.frombuffer(data, np.uint8, offset=_HEADER.size).reshape(_WIDTH, size))
+            for column in columns.values():
+                for plane in column[start : start + size].view(np.uint8).reshape(size, column.itemsize).T:
+                    plane[:] = next(planes)
+            ids = columns["ids"][start : start + size]
+            ids.cumsum(out=ids)
+            start += size
+        return cls._sorted(**columns)
 
 
 def _inputs(results: Columns) -> NDArray[np.uint32]:

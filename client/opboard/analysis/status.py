@@ -1,6 +1,7 @@
 """Changes of status, and cases that vanish."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,9 +75,10 @@ def detect(history: History, known: Sequence[Change]) -> list[Change]:
             already_broken[column] = True
             change.excuse = "flaky" if is_flaky[column] else None
 
-    broken = transitions(history, (previous == PASS) & (now != PASS) & (now != ABSENT) & ~already_broken)
-    for change in broken:
-        change.excuse = "flaky" if is_flaky[history.column_of[change.case]] else None
+    breaks = (previous == PASS) & (now != PASS) & (now != ABSENT) & ~already_broken
+    broken = transitions(history, breaks)
+    for change in compress(broken, is_flaky[breaks].tolist()):
+        change.excuse = "flaky"
     mended = transitions(history, (now == PASS) & (previous != PASS) & (previous != ABSENT) & ~is_flaky, worse=False)
     missing = [change for change in vanished(history) if change.case not in already_missing]
     return [*broken, *returned, *missing, *mended]

@@ -12,7 +12,7 @@ _SHARED = log(1.3)  # what three operators in four must show for a move to be th
 _SAMPLE = 2048
 _POOL = 128
 _PEERS = 9
-_BLOCK = 4096
+_BLOCK = 512  # cases whose peers' moves fit in the processor's cache
 
 
 class Machine:

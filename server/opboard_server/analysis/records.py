@@ -1,14 +1,14 @@
 """Changes as the database holds them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from opboard.analysis.changes import Change, Excuse, Outcome
-from opboard_server.database import insert_rows
+from opboard_server.database import among, insert_rows
 from opboard_server.schema import changes
 
 # What the runs say of a change. The first three have not ended.
@@ -16,7 +16,6 @@ Recorded = Literal["open", "flaky", "removed", "fixed", "superseded", "improved"
 LASTING = ("open", "flaky", "removed")
 _EXCUSES: dict[str, Excuse] = {excuse: excuse for excuse in get_args(Excuse)}
 _OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
-_KEYS_AT_ONCE = 10_000
 
 
 @dataclass(slots=True, eq=False)
@@ -53,13 +52,11 @@ _FIELDS = (
 
 
 def _record(row: Sequence[Any]) -> Record:
-    key, kind, case, run, last_good, was, now, before, after, measure, size, state = row[:12]
-    found_key, closed_key, cause_id, stream_id = row[12:]
-    values = (before, after) if measure else (was, now)
-    change = Change(kind, case, run, last_good, *values, state != "improved", measure, size, key=key)
-    record = Record(change, found_key, None, cause_id, stream_id, (state, closed_key))
-    record.restore()
-    return record
+    key, kind, case, run, good, was, now, before, after, measure, size, state, found, closed, cause, stream = row
+    before, after = (before, after) if measure else (was, now)
+    worse, excuse, outcome = state != "improved", _EXCUSES.get(state), _OUTCOMES.get(state)
+    change = Change(kind, case, run, good, before, after, worse, measure, size, excuse, None, outcome, key)
+    return Record(change, found, closed, cause, stream, (state, closed))
 
 
 def _row(record: Record) -> tuple[Any, ...]:
@@ -104,15 +101,13 @@ def restate(connection: Connection, records: Sequence[Record]) -> None:
     for record in records:
         alike[record.state, record.closed_key].append(record)
     for (state, closed_key), group in alike.items():
-        for chosen in _by_key(group):
-            connection.execute(update(changes).where(chosen).values(state=state, closed_key=closed_key))
+        connection.execute(update(changes).where(_these(connection, group)).values(state=state, closed_key=closed_key))
 
 
 def remove(connection: Connection, records: Sequence[Record]) -> None:
-    for chosen in _by_key(records):
-        connection.execute(delete(changes).where(chosen))
+    if records:
+        connection.execute(delete(changes).where(_these(connection, records)))
 
 
-def _by_key(records: Sequence[Record]) -> Iterator[ColumnElement[bool]]:
-    for start in range(0, len(records), _KEYS_AT_ONCE):
-        yield changes.c.key.in_([record.change.key for record in records[start : start + _KEYS_AT_ONCE]])
+def _these(connection: Connection, records: Sequence[Record]) -> ColumnElement[bool]:
+    return among(connection, changes.c.key, (record.change.key for record in records if record.change.key))

@@ -1,5 +1,6 @@
 """The runs that follow one another: those of one suite on one backend, hardware and branch, whatever they select."""
 
+import threading
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, select, tuple_
@@ -7,12 +8,14 @@ from sqlalchemy import ColumnElement, Connection, Select, select, tuple_
 from opboard.analysis import history
 from opboard.analysis.history import MOST_SELECTIONS, RECENT_RUNS, TIMED_RUNS, Cases
 from opboard_server.projects.catalog import catalog
-from opboard_server.results.store import read_snapshot
+from opboard_server.results.store import read_snapshots
 from opboard_server.runs.store import NEWEST_FIRST, RUNS, Run, fetch_runs, latest_keys, matching
 from opboard_server.schema import runs, streams
 
 ORDER = tuple_(runs.c.committed_at, runs.c.started_at, runs.c.id)
 ANALYSED = runs.c.state == "finished"
+# A history takes about 3 kB a case, and every backend's CI job may ask for its gate at the same moment.
+ONE_HISTORY_AT_ONCE = threading.Lock()
 
 
 class Series:
@@ -53,8 +56,9 @@ class Series:
         return select(runs.c.key).where(own, runs.c.batches > 0, ANALYSED, run.order < ORDER).correlate(None)
 
 
-def load(connection: Connection, run: Run) -> history.Run:
-    return history.Run(run.key, run.id, run.public(), read_snapshot(connection, run))
+def load(connection: Connection, *chosen: Run) -> list[history.Run]:
+    pairs = zip(chosen, read_snapshots(connection, chosen), strict=True)
+    return [history.Run(run.key, run.id, run.public(), snapshot) for run, snapshot in pairs]
 
 
 def cases_of(connection: Connection, project_id: int) -> Cases:

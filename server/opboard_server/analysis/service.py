@@ -27,7 +27,7 @@ class _Replay:
 
 def analyse(connection: Connection, run: Run) -> list[int]:
     """Record what the run changes. The answer is the ids of the causes that people have yet to hear of."""
-    head = load(connection, run)
+    (head,) = load(connection, run)
     update_run(connection, run, timed=head.is_timed)
     if not len(head.snapshot):
         return []
@@ -45,7 +45,7 @@ def analyse(connection: Connection, run: Run) -> list[int]:
     place = {one.key: index for index, one in enumerate([*earlier, run, *later])}
     stored = sorted(records.read(connection, *wanted), key=lambda record: place.get(record.found_key, -1))
 
-    replay = _replay(connection, [load(connection, one) for one in earlier], head, later, stored, run.project_id)
+    replay = _replay(connection, load(connection, *earlier), head, later, stored, run.project_id)
     gone = _inherit(replay.found, [record for record in stored if record.found_key in replay.run_keys])
     for record in (*replay.kept, *replay.found) if not replay.reached_end else ():
         if record.change.is_open:
@@ -82,7 +82,7 @@ def _replay(
     found: list[Record] = []
     done: set[int] = set()
     for run in (None, *later):
-        past = History(earlier, load(connection, run) if run else head, cases)
+        past = History(earlier, load(connection, run)[0] if run else head, cases)
         earlier, key = past.runs, past.head.key
         done.add(key)
         ahead.discard(key)

@@ -1,6 +1,6 @@
 from fastapi import APIRouter
 
-from opboard.analysis.compare import Difference
+from opboard.answers import Difference
 from opboard.gate_report import EnvironmentChange, GateReport
 from opboard.models import Segment
 from opboard_server.access.guards import Reader

@@ -7,7 +7,8 @@ from opboard.analysis.gate import Triaged, incomplete, judge
 from opboard.analysis.history import History
 from opboard.gate_report import GateReport, add_messages
 from opboard_server.analysis import records
-from opboard_server.analysis.series import Series, cases_of, load
+from opboard_server.analysis.series import ONE_HISTORY_AT_ONCE, Series, cases_of, load
+from opboard_server.database import among
 from opboard_server.errors import Invalid
 from opboard_server.gate.base import default_base
 from opboard_server.projects.catalog import catalog
@@ -20,7 +21,8 @@ from opboard_server.schema import changes, runs
 
 def compare_runs(connection: Connection, base: Run, head: Run) -> Comparison:
     _check_project(base, head)
-    return compare(load(connection, base), load(connection, head), cases_of(connection, head.project_id))
+    one, other = load(connection, base, head)
+    return compare(one, other, cases_of(connection, head.project_id))
 
 
 def gate(connection: Connection, head: Run, base: Run | None = None) -> GateReport:
@@ -47,11 +49,12 @@ def gate(connection: Connection, head: Run, base: Run | None = None) -> GateRepo
 
 
 def _judge(connection: Connection, head: Run, base: Run) -> GateReport:
-    series, loaded = Series(connection, base), load(connection, head)
+    series, (loaded,) = Series(connection, base), load(connection, head)
     earlier = [*series.before(base, runs.c.state.in_(COMPLETE), runs.c.key != head.key, timed=loaded.is_timed), base]
-    history = History([load(connection, run) for run in earlier], loaded, cases_of(connection, head.project_id))
-    found = records.read(connection, records.steps_found_in([run.key for run in earlier]))
-    report = judge(history, [record.change for record in found], _triaged(connection, series, head, base))
+    known = [record.change for record in records.read(connection, records.steps_found_in([run.key for run in earlier]))]
+    cases, triaged = cases_of(connection, head.project_id), _triaged(connection, series, head, base)
+    with ONE_HISTORY_AT_ONCE:
+        report = judge(History(load(connection, *earlier), loaded, cases), known, triaged)
     ids = catalog(connection, head.project_id).ids
     add_messages(report, lambda keys: read_results(connection, head, [ids[key] for key in keys]))
     return report
@@ -66,7 +69,7 @@ def _triaged(connection: Connection, series: Series, head: Run, base: Run) -> li
         key: (now, later)
         for key, now, later in connection.execute(select(changes.c.key, state(), is_later).where(chosen))
     }
-    found = [record.change for record in records.read(connection, chosen) if record.change.key in facts]
+    found = [record.change for record in records.read(connection, among(connection, changes.c.key, facts))]
     return [Triaged(change, facts[change.key][0], not facts[change.key][1]) for change in found]
 
 

@@ -2,32 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import NotRequired
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
-from typing_extensions import TypedDict
 
-from opboard.models import Measure
-from opboard_server.matrix.latest import MISSING, PASS, STANDINGS, Column, Standing
+from opboard.answers import Cell, Point
+from opboard_server.matrix.latest import MISSING, PASS, STANDINGS, Column
 from opboard_server.projects.catalog import Catalog
-from opboard_server.results.history import Point, point
+from opboard_server.results.history import point
 from opboard_server.results.store import read_fields
-
-
-class Cell(TypedDict):
-    """One op and dtype on one backend and hardware. `status` is the worst of its cases', and `run` gave it."""
-
-    op: str
-    dtype: str
-    backend: str
-    hardware: str
-    status: Standing
-    counts: dict[Standing, int]
-    run: str
-    max_ulp_error: NotRequired[Measure]
-    budget_used: NotRequired[Measure]
 
 
 def cell_items(column: Column, cases: Catalog, rows: list[int]) -> list[Cell]:

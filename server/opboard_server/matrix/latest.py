@@ -13,13 +13,13 @@ Nothing here is stored, so a late, repeated or deleted run cannot leave it out o
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from opboard.models import STATUSES, Selection, Status
+from opboard.answers import Standing
+from opboard.models import STATUSES, Selection
 from opboard.selection import selects
 from opboard_server.cache import Cache
 from opboard_server.projects.catalog import Catalog, catalog
@@ -27,7 +27,6 @@ from opboard_server.results.store import read_snapshot
 from opboard_server.runs.store import RUNS, Run, complete_runs, fetch_runs, matching
 from opboard_server.schema import runs
 
-Standing = Status | Literal["missing"]
 STANDINGS: tuple[Standing, ...] = (*STATUSES, "missing")
 WORST_FIRST: tuple[Standing, ...] = (
     *("crash", "timeout", "error", "fail"),
@@ -98,7 +97,7 @@ class Column:
         return [run for run, count in zip(self.runs, used, strict=True) if count or run is self.runs[-1]]
 
 
-_folded = Cache[Cases](1_500_000, lambda cases: 1000 + len(cases.ids))
+_folded = Cache[Cases](1_000_000, lambda cases: 1000 + len(cases.ids))
 
 
 def columns(connection: Connection, project_id: int, branch: str) -> list[Column]:
@@ -123,8 +122,9 @@ def _current(candidates: list[Run]) -> list[Run]:
 
 
 def _cases(connection: Connection, found: list[Run]) -> Cases:
-    key = tuple((run.key, run.batches, run.is_complete) for run in found)
-    return _folded.get(connection, key, lambda: _fold(connection, found))
+    place = found[0].project_id, found[0].branch, found[0].backend, found[0].hardware
+    version = [(run.key, run.batches, run.is_complete) for run in found]
+    return _folded.get(connection, place, lambda: _fold(connection, found), tuple(version))
 
 
 def _fold(connection: Connection, found: list[Run]) -> Cases:

@@ -56,6 +56,11 @@ class Catalog:
         """Which cells have one of these ops and dtypes. An empty list means all."""
         return np.array([(not ops or op in ops) and (not dtypes or dtype in dtypes) for op, dtype in self.cells], bool)
 
+    def named(self, op: str | None, dtype: str | None, case: str | None) -> list[int]:
+        """The ids of the cases with the names that are given."""
+        cells = self.cells_among([op] if op else [], [dtype] if dtype else [])
+        return [id for id in np.flatnonzero(cells[self.cell_of]).tolist() if case in (None, self.keys[id][2])]
+
 
 _catalogs = Cache[Catalog](300_000, lambda catalog: 100 + len(catalog.keys))
 

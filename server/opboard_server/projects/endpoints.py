@@ -1,6 +1,6 @@
 from fastapi import APIRouter
-from typing_extensions import TypedDict
 
+from opboard.answers import Project
 from opboard_server.access.guards import Reader
 from opboard_server.http import Json, Page, Paged, Store
 from opboard_server.projects import store
@@ -8,12 +8,7 @@ from opboard_server.projects import store
 router = APIRouter(tags=["projects"])
 
 
-class ProjectAnswer(TypedDict):
-    name: str
-    main_branch: str | None
-
-
-@router.get("/projects", response_model=Page[ProjectAnswer])
+@router.get("/projects", response_model=Page[Project])
 def list_projects(caller: Reader, database: Store, paging: Paged) -> Json:
     """The projects that this token may read."""
     with database.read() as connection:

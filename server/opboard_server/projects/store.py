@@ -10,6 +10,7 @@ from opboard_server.errors import NotFound
 from opboard_server.schema import projects, runs, streams
 
 _USUAL_MAIN_BRANCHES = ("main", "master")
+_RUNS_A_BRANCH = 40
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,22 @@ def choose_main_branch(connection: Connection, project: Project, branch: str | N
     connection.execute(update(projects).where(projects.c.id == project.id).values(main_branch=branch))
 
 
-def branches(connection: Connection, project: Project, among: tuple[str, ...] = (), most: int = 50) -> list[str]:
-    """The branches that have runs, the one with the latest commit first."""
-    latest = select(func.max(runs.c.committed_at)).where(runs.c.stream_id == streams.c.id).scalar_subquery()
-    query = select(streams.c.branch).where(streams.c.project_id == project.id, latest.is_not(None))
-    if among:
-        query = query.where(streams.c.branch.in_(among))
-    query = query.group_by(streams.c.branch).order_by(func.max(latest).desc(), streams.c.branch)
-    return list(connection.scalars(query.limit(most)))
+def branches(connection: Connection, project: Project, most: int = 50) -> list[str]:
+    """The branches of recent runs, the one with the latest commit first, and the main one in any event."""
+    own = select(runs.c.stream_id, runs.c.committed_at).where(runs.c.project_id == project.id)
+    recent = own.order_by(runs.c.committed_at.desc()).limit(most * _RUNS_A_BRANCH).subquery()
+    query = select(streams.c.branch).join_from(recent, streams, streams.c.id == recent.c.stream_id)
+    query = query.group_by(streams.c.branch).order_by(func.max(recent.c.committed_at).desc(), streams.c.branch)
+    found, main = list(connection.scalars(query.limit(most))), main_branch(connection, project)
+    return found if main is None or main in found else [*found, main]
 
 
 def main_branch(connection: Connection, project: Project) -> str | None:
     """The branch whose history counts. None while no run is on `main` or `master`, and no other was chosen."""
-    return project.chosen_main_branch or next(iter(branches(connection, project, _USUAL_MAIN_BRANCHES)), None)
+    latest = select(func.max(runs.c.committed_at)).where(runs.c.stream_id == streams.c.id).scalar_subquery()
+    usual = (streams.c.project_id == project.id, streams.c.branch.in_(_USUAL_MAIN_BRANCHES), latest.is_not(None))
+    query = select(streams.c.branch).where(*usual).order_by(latest.desc(), streams.c.branch).limit(1)
+    return project.chosen_main_branch or connection.scalar(query)
 
 
 def shown_branch(connection: Connection, project: Project, asked: str | None = None) -> str:

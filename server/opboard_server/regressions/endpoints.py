@@ -3,18 +3,21 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Path, Query
 from typing_extensions import TypedDict
 
+from opboard.answers import Regression
 from opboard.dtypes import canonical_dtype
 from opboard.gate_report import Kind
 from opboard.models import CaseName, Name, Segment
 from opboard_server.access.guards import Reader, Writer
 from opboard_server.database import lock
 from opboard_server.http import Json, Page, Paged, Paging, SmallBody, Store, paged, takes
+from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import shown_branch
 from opboard_server.regressions import store
 from opboard_server.regressions.flaky import flaky_cases
 from opboard_server.regressions.states import UNRESOLVED, State
-from opboard_server.regressions.store import Cause, Regression, Where
+from opboard_server.regressions.store import Cause
 from opboard_server.regressions.triage import DECISION, Id, triage
+from opboard_server.regressions.where import Where
 
 router = APIRouter(tags=["regressions"])
 
@@ -46,10 +49,13 @@ def _where(
     with database.read() as connection:
         found = caller.project(connection, project)
         branch = branch if cause or run else shown_branch(connection, found, branch)
+        named = (
+            catalog(connection, found.id).named(op, dtype and canonical_dtype(dtype), case)
+            if op or dtype or case
+            else None
+        )
     states = () if "all" in (state or ()) else [one for one in state or UNRESOLVED if one != "all"]
-    return Where(
-        found.id, branch, states, backend, hardware, kind, cause, run, op, dtype and canonical_dtype(dtype), case
-    )
+    return Where(found.id, branch, states, backend, hardware, kind, cause, run, named)
 
 
 Filtered = Annotated[Where, Depends(_where)]

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Literal, get_args
+from typing import get_args
 
-from sqlalchemy import ColumnElement, Table, case, true
+from sqlalchemy import ColumnElement, Table, case
 
+from opboard.answers import RegressionState
 from opboard_server.schema import changes
 
-# The most urgent first. A cause has the first state that any of its regressions has.
-State = Literal["open", "acknowledged", "muted", "accepted", "flaky", "removed", "fixed", "superseded", "improved"]
+State = RegressionState
 STATES: tuple[State, ...] = get_args(State)
 UNRESOLVED: tuple[State, ...] = ("open", "acknowledged")
 TRIAGED: tuple[State, ...] = ("acknowledged", "muted", "accepted")
@@ -23,5 +23,5 @@ def state(table: Table = changes) -> ColumnElement[State]:
 
 def is_in(states: Sequence[State], table: Table = changes) -> ColumnElement[bool]:
     """No states means all."""
-    recorded = {"open" if one in TRIAGED else one for one in states}
-    return table.c.state.in_(recorded) & state(table).in_(states) if states else true()
+    recorded = table.c.state.in_({"open" if one in TRIAGED else one for one in states or STATES})
+    return recorded & state(table).in_(states) if {"open", *TRIAGED}.intersection(states) else recorded

@@ -1,40 +1,24 @@
 """Reading regressions and their causes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 from typing_extensions import TypedDict
 
 from opboard.analysis.causes import commits_link, environment_changes
-from opboard.gate_report import KINDS, EnvironmentChange, Finding, Kind, tally
+from opboard.answers import Regression
+from opboard.gate_report import KINDS, EnvironmentChange, Kind, tally
+from opboard_server.database import among
 from opboard_server.errors import NotFound
 from opboard_server.projects.catalog import catalog
-from opboard_server.regressions.states import STATES, UNRESOLVED, State, is_in, state
-from opboard_server.runs.store import RUNS, Run, fetch_runs, matching
-from opboard_server.schema import cases, causes, changes, runs, streams, tallies, triage_log
-
-
-class Regression(Finding):
-    """A change in one series. `run` is the first that shows it; `before` and `after` are in `measure`."""
-
-    id: int
-    cause: int
-    state: State
-    project: str
-    backend: str
-    hardware: str
-    branch: str
-    suite: str | None
-    run: str
-    revision: str
-    last_good_run: str | None
-    last_good_revision: str | None
-    closed_run: str | None
-    muted_until: datetime | None
+from opboard_server.regressions.states import STATES, State, state
+from opboard_server.regressions.where import Where
+from opboard_server.runs.store import RUNS, Run, fetch_runs
+from opboard_server.schema import causes, changes, runs, tallies, triage_log
 
 
 class TriageEntry(TypedDict):
@@ -72,84 +56,76 @@ class Cause(TypedDict):
     triage: list[TriageEntry]
 
 
-@dataclass(frozen=True)
-class Where:
-    """Which regressions are meant. None means any, and so do no `states`."""
-
-    project_id: int
-    branch: str | None = None
-    states: Sequence[State] = UNRESOLVED
-    backend: str | None = None
-    hardware: str | None = None
-    kind: Kind | None = None
-    cause: int | None = None
-    run: str | None = None  # the one that their cause is blamed on
-    op: str | None = None
-    dtype: str | None = None
-    case: str | None = None
-    case_ids: Sequence[int] | None = None
-
-    @property
-    def narrowest(self) -> Table:
-        """The smaller table that can tell which causes are meant."""
-        return changes if self.case_ids is not None or self.op or self.dtype or self.case else tallies
-
-    def conditions(self, table: Table) -> list[ColumnElement[bool]]:
-        place = matching(project_id=self.project_id, branch=self.branch, backend=self.backend, hardware=self.hardware)
-        found = [table.c.stream_id.in_(select(streams.c.id).where(*place)), is_in(self.states, table)]
-        if self.kind:
-            found.append(table.c.kind == self.kind)
-        if self.cause is not None:
-            found.append(table.c.cause_id == self.cause)
-        if self.run:
-            blamed = select(causes.c.id).join(runs, runs.c.key == causes.c.run_key).where(runs.c.id == self.run)
-            found.append(table.c.cause_id.in_(blamed))
-        if self.case_ids is not None:
-            # Written into the statement, which takes only so many parameters.
-            found.append(table.c.case_id.in_(bindparam(None, self.case_ids, expanding=True, literal_execute=True)))
-        named = {"op": self.op, "dtype": self.dtype, "name": self.case}
-        if wanted := [cases.c[name] == value for name, value in named.items() if value]:
-            found.append(table.c.case_id.in_(select(cases.c.id).where(cases.c.project_id == self.project_id, *wanted)))
-        return found
-
-
 def list_regressions(connection: Connection, where: Where, most: int, before: int | None = None) -> list[Regression]:
     """The last to be found first."""
-    return _regressions(
-        connection, most, *where.conditions(changes), *([changes.c.key < before] if before is not None else [])
-    )
+    earlier = [changes.c.key < before] if before is not None else []
+    return _regressions(connection, _last_keys(connection, most, *where.of_changes(connection), *earlier))
+
+
+def first_members(
+    connection: Connection, where: Where, kinds: Mapping[int, Sequence[Kind]], most: int
+) -> dict[int, list[Regression]]:
+    """For each of these causes, its first regressions that are meant, one of its `kinds` after another."""
+    keys: list[int] = []
+    for cause, own in kinds.items():
+        end = len(keys) + most
+        for kind in own:
+            if len(keys) < end:
+                keys += _last_keys(
+                    connection, end - len(keys), *replace(where, cause=cause, kind=kind).of_changes(connection)
+                )
+    members: dict[int, list[Regression]] = {cause: [] for cause in kinds}
+    for regression in _regressions(connection, keys):
+        members[regression["cause"]].append(regression)
+    return members
+
+
+def kinds_by_run(connection: Connection, where: Where) -> dict[str, set[Kind]]:
+    """By run id, the kinds of the regressions that first showed in it."""
+    found = select(changes.c.run_key, changes.c.kind).where(*where.of_changes(connection)).distinct().subquery()
+    kinds: dict[str, set[Kind]] = defaultdict(set)
+    for id, kind in connection.execute(select(runs.c.id, found.c.kind).join(found, found.c.run_key == runs.c.key)):
+        kinds[id].add(kind)
+    return kinds
 
 
 def get_regression(connection: Connection, id: int) -> Regression:
-    found = _regressions(connection, 1, changes.c.key == id)
+    found = _regressions(connection, [id])
     if not found:
         raise NotFound(f"there is no regression {id}")
     return found[0]
 
 
-def _regressions(connection: Connection, most: int, *conditions: ColumnElement[bool]) -> list[Regression]:
-    query = select(changes, state().label("now")).where(*conditions).order_by(changes.c.key.desc()).limit(most)
-    rows = connection.execute(query).all()
-    by_key = _runs(connection, {key for row in rows for key in (row.run_key, row.last_good_key, row.closed_key)})
-    keys = catalog(connection, next(iter(by_key.values())).project_id).keys if rows else []
+def _last_keys(connection: Connection, most: int, *conditions: ColumnElement[bool]) -> Sequence[int]:
+    return connection.scalars(select(changes.c.key).where(*conditions).order_by(changes.c.key.desc()).limit(most)).all()
+
+
+def _regressions(connection: Connection, keys: Sequence[int]) -> list[Regression]:
+    """Those of one project that exist, in the order given."""
+    result = connection.execute(select(changes, state().label("now")).where(among(connection, changes.c.key, keys)))
+    names = list(result.keys())
+    rows = {row.key: dict(zip(names, row, strict=True)) for row in result.all()}
+    roles = ("run_key", "last_good_key", "closed_key")
+    by_key = _runs(connection, {row[role] for row in rows.values() for role in roles})
+    cases = catalog(connection, next(iter(by_key.values())).project_id).keys if rows else []
     found: list[Regression] = []
-    for row in rows:
-        op, dtype, case = (None, None, None) if row.case_id is None else keys[row.case_id]
-        closed = by_key.get(row.closed_key)
+    for row in filter(None, map(rows.get, keys)):
+        op, dtype, case = (None, None, None) if row["case_id"] is None else cases[row["case_id"]]
+        closed = by_key.get(row["closed_key"])
         regression: Any = {
-            "id": row.key,
-            "cause": row.cause_id,
-            "state": row.now,
-            "kind": row.kind,
+            "id": row["key"],
+            "cause": row["cause_id"],
+            "state": row["now"],
+            "kind": row["kind"],
             "op": op,
             "dtype": dtype,
             "case": case,
-            "before": row.before_value if row.measure else row.before_status,
-            "after": row.after_value if row.measure else row.after_status,
-            "measure": row.measure,
-            **_range(by_key.get(row.last_good_key), by_key[row.run_key]),
+            "before": row["before_value" if row["measure"] else "before_status"],
+            "after": row["after_value" if row["measure"] else "after_status"],
+            "measure": row["measure"],
+            **_range(by_key.get(row["last_good_key"]), by_key[row["run_key"]]),
             "closed_run": closed and closed.id,
-            "muted_until": row.muted_until if row.now == "muted" else None,
+            "muted_until": row["muted_until"] if row["now"] == "muted" else None,
         }
         found.append(regression)
     return found
@@ -157,8 +133,8 @@ def _regressions(connection: Connection, most: int, *conditions: ColumnElement[b
 
 def list_causes(connection: Connection, where: Where, most: int, before: int | None = None) -> list[Cause]:
     """The causes of the regressions that are meant, the last to be found first."""
-    id = where.narrowest.c.cause_id
-    query = select(id).where(*where.conditions(where.narrowest)).distinct().order_by(id.desc())
+    id = tallies.c.cause_id
+    query = select(id).where(*where.of_tallies(connection)).distinct().order_by(id.desc())
     if before is not None:
         query = query.where(id < before)
     return _causes(connection, connection.scalars(query.limit(most)).all())
@@ -172,7 +148,7 @@ def get_cause(connection: Connection, id: int) -> Cause:
 
 
 def count_causes(connection: Connection, where: Where) -> int:
-    query = select(func.count(where.narrowest.c.cause_id.distinct())).where(*where.conditions(where.narrowest))
+    query = select(func.count(tallies.c.cause_id.distinct())).where(*where.of_tallies(connection))
     return connection.execute(query).scalar_one()
 
 
@@ -211,7 +187,9 @@ def _causes(connection: Connection, ids: Collection[int]) -> list[Cause]:
 
 
 def _runs(connection: Connection, keys: set[int | None]) -> dict[int | None, Run]:
-    return {run.key: run for run in fetch_runs(connection, RUNS.where(runs.c.key.in_(keys - {None})))}
+    return {
+        run.key: run for run in fetch_runs(connection, RUNS.where(among(connection, runs.c.key, filter(None, keys))))
+    }
 
 
 def _range(good: Run | None, bad: Run) -> dict[str, Any]:

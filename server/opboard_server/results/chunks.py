@@ -16,7 +16,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from opboard.analysis.columns import NUMBERS, Columns
-from opboard.models import dumps
+from opboard.models import wire
 
 BLOCK = 128
 _FORMAT = b"\x01"
@@ -38,7 +38,7 @@ def pack(ids: NDArray[np.intp], results: Columns, compressor: zstandard.ZstdComp
         if column != [None] * len(column):
             (notes if name in _NOTES else labels)[name] = column
     if "evidence" in notes:  # the one field that may hold numbers which JSON lacks
-        notes["evidence"] = [one and orjson.Fragment(dumps(one)) for one in notes["evidence"]]
+        notes["evidence"] = wire(notes["evidence"])
     frames = (compressor.compress(orjson.dumps(fields)) if fields else b"" for fields in (labels, notes))
     return Chunk(compressor.compress(_FORMAT + transposed), *frames)
 

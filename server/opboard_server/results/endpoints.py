@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from opboard.answers import Point
 from opboard.dtypes import canonical_dtype
 from opboard.models import RESULT_BATCH, CaseName, Name, Result, Segment, Status
 from opboard_server.access.guards import Caller, Reader, Writer
@@ -24,7 +25,6 @@ from opboard_server.http import (
 )
 from opboard_server.projects.store import shown_branch
 from opboard_server.results import history, store
-from opboard_server.results.history import Point
 from opboard_server.results.ingest import Receipt, add_results
 from opboard_server.results.uploads import read_batches
 from opboard_server.runs.store import lock_run

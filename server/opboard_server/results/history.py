@@ -1,31 +1,18 @@
 """A case's results over time."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any, cast
 
 from sqlalchemy import Connection
 
 from opboard.analysis.history import CaseKey
-from opboard.models import Result
+from opboard.answers import Point
 from opboard_server.errors import NotFound
 from opboard_server.http import Page, Paging
 from opboard_server.projects.catalog import Catalog, catalog
 from opboard_server.results.store import Fields, named, read_fields
 from opboard_server.runs.store import Run, latest_keys, matching, runs_after
 from opboard_server.schema import runs
-
-
-class Point(Result):
-    """A result, and the run that it belongs to."""
-
-    run: str
-    backend: str
-    hardware: str
-    branch: str
-    revision: str
-    committed_at: datetime
-    started_at: datetime
 
 
 def case_id(connection: Connection, project_id: int, key: CaseKey) -> int:

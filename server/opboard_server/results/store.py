@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -19,14 +21,21 @@ from opboard_server.schema import chunks, snapshots
 
 Fields = dict[str, Any]  # a result without its case's names
 
-_EMPTY = Snapshot.of([], Columns.of([]))
-
 
 def read_snapshot(connection: Connection, run: Run) -> Snapshot:
-    """The snapshot of a run in any state."""
-    stored = connection.scalars(select(snapshots.c.data).where(snapshots.c.run_key == run.key))
-    pieces = [Snapshot.from_bytes(zstandard.decompress(data)) for data in stored]
-    return pieces[0] if len(pieces) == 1 else Snapshot.merged(pieces) if pieces else _EMPTY
+    return read_snapshots(connection, [run])[0]
+
+
+def read_snapshots(connection: Connection, runs: Sequence[Run]) -> list[Snapshot]:
+    """Those of runs in any state."""
+    query = select(snapshots.c.run_key, snapshots.c.data).where(snapshots.c.run_key.in_([run.key for run in runs]))
+    rows = connection.execute(query.order_by(snapshots.c.run_key, snapshots.c.batch).execution_options(binary=True))
+    decompress = zstandard.ZstdDecompressor().decompress
+    found = {
+        run_key: Snapshot.from_bytes(*(decompress(data) for _, data in pieces))
+        for run_key, pieces in groupby(rows, itemgetter(0))
+    }
+    return [found.get(run.key) or Snapshot.from_bytes() for run in runs]
 
 
 def read_columns(
@@ -40,7 +49,7 @@ def read_columns(
     blocks = np.unique(chosen // BLOCK).tolist()
     query = select(chunks.c.run_key, *frames).where(chunks.c.run_key.in_(run_keys), chunks.c.block.in_(blocks))
     decompressor = zstandard.ZstdDecompressor()
-    for run_key, *data in connection.execute(query):
+    for run_key, *data in connection.execute(query.execution_options(binary=True)):
         held, results = unpack(Chunk(*data), decompressor)
         if len(places := np.flatnonzero(wanted[held])):
             yield run_key, held[places], places, results

@@ -60,7 +60,7 @@ def _parse(document: bytes, done: int) -> list[dict[str, Any]]:
         raise TooLarge(f"results[{done}]: larger than 1 MiB")
     for place, result in enumerate(results, done):
         if evidence := result.get("evidence"):
-            result["evidence"] = orjson.Fragment(check_object(evidence, f"results[{place}].evidence"))
+            result["evidence"] = orjson.Fragment(check_object(evidence, f"results[{place}].evidence").decode())
     return results
 
 

@@ -4,13 +4,14 @@ from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from opboard.answers import RunState
 from opboard.models import Moment, Name, Segment
 from opboard_server.access.guards import Admin, Reader
 from opboard_server.errors import Invalid
 from opboard_server.http import Json, SmallBody, Store, takes
 from opboard_server.retention.deletion import Deleted, delete_runs
 from opboard_server.retention.policy import RETENTION, Retention, retention_days, set_retention
-from opboard_server.runs.store import State, matching
+from opboard_server.runs.store import matching
 from opboard_server.schema import runs
 
 router = APIRouter(tags=["retention"])
@@ -27,7 +28,7 @@ class Deletion(TypedDict, total=False):
     hardware: Name
     suite: Name
     revision: Name
-    state: State
+    state: RunState
     before: Moment  # compared with `started_at`
     force: bool
     dry_run: bool

@@ -4,11 +4,11 @@ from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from opboard.answers import Run, RunState
 from opboard.models import RUN_INFO, Name, Segment
 from opboard_server.access.guards import Reader, Writer
 from opboard_server.http import Json, Page, Paging, SmallBody, Store, check_object, paged, takes
 from opboard_server.runs import lifecycle, store
-from opboard_server.runs.store import PublicRun, State
 
 router = APIRouter(tags=["runs"])
 
@@ -19,9 +19,10 @@ class Finish(TypedDict, total=False):
 
 
 _FINISH = TypeAdapter(Finish)
+_PATIENCE_S = 0.25
 
 
-@router.put("/runs/{id}", response_model=PublicRun, openapi_extra=takes(RUN_INFO))
+@router.put("/runs/{id}", response_model=Run, openapi_extra=takes(RUN_INFO))
 def put_run(caller: Writer, database: Store, id: Segment, body: SmallBody) -> Json:
     """Open a run, or join it. Another project, backend, hardware, revision, branch, suite or shard count is a 409."""
     info = body.parse(RUN_INFO)
@@ -32,7 +33,7 @@ def put_run(caller: Writer, database: Store, id: Segment, body: SmallBody) -> Js
     return Json(run.public())
 
 
-@router.post("/runs/{id}/finish", response_model=PublicRun, openapi_extra=takes(_FINISH))
+@router.post("/runs/{id}/finish", response_model=Run, openapi_extra=takes(_FINISH))
 def finish_run(caller: Writer, database: Store, id: Segment, body: SmallBody, request: Request) -> Json:
     """End a run, or one of its shards, counted from 1. The run is `analysing` for a moment, then `finished`."""
     shard = body.parse(_FINISH).get("shard")
@@ -45,14 +46,22 @@ def finish_run(caller: Writer, database: Store, id: Segment, body: SmallBody, re
     return Json(run.public())
 
 
-@router.get("/runs/{id}", response_model=PublicRun)
-def get_run(caller: Reader, database: Store, id: Segment) -> Json:
-    """A run, its state, and its results counted by status."""
-    with database.read() as connection:
-        return Json(caller.run(connection, id).public())
+@router.get("/runs/{id}", response_model=Run)
+def get_run(caller: Reader, database: Store, id: Segment, request: Request) -> Json:
+    """A run, its state, and its results counted by status. While it is `analysing`, the answer waits a moment."""
+
+    def read() -> store.Run:
+        with database.read() as connection:
+            return caller.run(connection, id)
+
+    finished, run = request.app.state.finisher.next_finished, read()
+    # Answering a caller who asks in a loop would halve the speed of the analysis that it waits for.
+    if run.state == "analysing" and finished.wait(_PATIENCE_S):
+        run = read()
+    return Json(run.public())
 
 
-@router.get("/runs", response_model=Page[PublicRun])
+@router.get("/runs", response_model=Page[Run])
 def list_runs(
     caller: Reader,
     database: Store,
@@ -63,7 +72,7 @@ def list_runs(
     hardware: Name | None = None,
     suite: Name | None = None,
     revision: Name | None = None,
-    state: State | None = None,
+    state: RunState | None = None,
 ) -> Json:
     """A project's runs, the last to arrive first."""
     where = {"branch": branch, "backend": backend, "hardware": hardware, "suite": suite, "revision": revision}

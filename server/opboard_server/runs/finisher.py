@@ -4,6 +4,7 @@ Its queue is the runs in state `analysing`, so a restart loses nothing, and any 
 """
 
 import logging
+import threading
 import time
 from datetime import timedelta
 
@@ -44,6 +45,7 @@ class Finisher(Periodic):
         self._abandon_after = abandon_after
         self._retry_at: dict[str, float] = {}
         self._sweep_at = 0.0
+        self.next_finished = threading.Event()  # set, and replaced, when this process has finished a run
 
     def work(self) -> None:
         self._finish_waiting()
@@ -60,6 +62,8 @@ class Finisher(Periodic):
             try:
                 with self.database.write() as connection:
                     finish(connection, run_id)
+                finished, self.next_finished = self.next_finished, threading.Event()
+                finished.set()
             except Unavailable:
                 raise
             except Exception:

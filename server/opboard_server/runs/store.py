@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Literal
+from itertools import starmap
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, any_, func, select, tuple_, update
 
+from opboard import answers
+from opboard.answers import RunState
 from opboard.models import Selection, Status
 from opboard_server.errors import Invalid, NotFound
 from opboard_server.schema import projects, runs, streams
 
-State = Literal["open", "analysing", "finished", "abandoned"]
-COMPLETE: tuple[State, ...] = ("analysing", "finished")
+COMPLETE: tuple[RunState, ...] = ("analysing", "finished")
 
 
-@dataclass(frozen=True)
-class PublicRun:
-    """A run. `committed_at` defaults to `started_at`, and that to the time of its arrival."""
-
+@dataclass(slots=True)
+class Run:
     id: str
     project: str
     backend: str
@@ -33,14 +33,10 @@ class PublicRun:
     started_at: datetime
     updated_at: datetime
     finished_at: datetime | None
-    state: State
+    state: RunState
     planned: int | None
     counts: dict[Status, int]
     environment: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Run(PublicRun):
     key: int  # what other tables refer to
     project_id: int
     stream_id: int
@@ -57,11 +53,11 @@ class Run(PublicRun):
         return self.state in COMPLETE
 
     def public(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(PublicRun)}
+        return {name: getattr(self, name) for name in answers.Run.__annotations__}
 
 
-_PLACE = (streams.c.backend, streams.c.hardware, streams.c.branch, streams.c.suite, streams.c.selection)
-RUNS = select(runs, projects.c.name.label("project"), *_PLACE).select_from(
+_COLUMNS = {**streams.c, **runs.c, "project": projects.c.name}
+RUNS = select(*(_COLUMNS[field.name] for field in fields(Run))).select_from(
     runs.join(streams).join(projects, projects.c.id == runs.c.project_id)
 )
 _ORDER = (runs.c.committed_at, runs.c.started_at, runs.c.id)
@@ -70,7 +66,7 @@ NEWEST_FIRST = tuple(column.desc() for column in _ORDER)
 
 def fetch_runs(connection: Connection, query: Select[Any]) -> list[Run]:
     """The answer to a narrowed `RUNS`."""
-    return [Run(**row) for row in connection.execute(query).mappings()]
+    return list(starmap(Run, connection.execute(query).all()))
 
 
 def get_run(connection: Connection, run_id: str) -> Run:

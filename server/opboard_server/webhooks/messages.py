@@ -11,7 +11,8 @@ from sqlalchemy import Connection, Row
 from opboard.gate_report import case_name, difference, short
 from opboard.models import clip
 from opboard_server.projects.store import get_project, main_branch
-from opboard_server.regressions.store import Where, get_cause, list_regressions
+from opboard_server.regressions.store import get_cause, list_regressions
+from opboard_server.regressions.where import Where
 from opboard_server.runs.store import Run
 from opboard_server.schema import webhooks
 from opboard_server.webhooks.store import enqueue

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
+from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Depends, Query, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from pydantic import TypeAdapter, ValidationError
 
 from opboard.errors import BadInput
@@ -17,7 +18,7 @@ from opboard_server.database import Database
 from opboard_server.errors import Invalid
 from opboard_server.http import Store
 from opboard_web import links
-from opboard_web.downloads import Rows, as_csv, as_json
+from opboard_web.downloads import Rows, as_csv, as_json, blocks
 from opboard_web.filter import Filter
 from opboard_web.rendering import render
 
@@ -93,7 +94,9 @@ class _Visit:
             raise Invalid(f"table: this page has {', '.join(tables)}")
         write, media_type = (as_csv, "text/csv") if self.format == "csv" else (as_json, "application/json")
         headers = {"Content-Disposition": f'attachment; filename="{name}.{self.format}"'}
-        return Response(write(tables[name]()), headers=headers, media_type=media_type)
+        file = TemporaryFile()  # noqa: SIM115 (`blocks` closes it)
+        write(tables[name](), file)
+        return StreamingResponse(blocks(file), headers=headers, media_type=media_type)
 
 
 async def _visit(
