@@ -12,12 +12,12 @@ class Usage(NamedTuple):
     megabytes: float  # of the largest process
 
 
-def run_once(*command, env=None, cwd=None):
+def run_once(*command, env=None, cwd=None, statuses=(0,)):
     env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}  # an installed package has its bytecode
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=env, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
+    assert os.waitstatus_to_exitcode(status) in statuses, command
     return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
