@@ -1,17 +1,18 @@
 """`opboard run` beside pytest with `assert_close`, each on two processes.
 
-python -m benchmarks.bench_worker [inductor] [eager] [truth] [opinfo]
+python -m benchmarks.bench_worker [inductor] [eager] [truth] [opinfo] [one] [reporting] [memory]
 """
 
 import json
-import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
+
+from benchmarks.boards import each_board
+from benchmarks.stopwatch import run_once
+from tests.support.commands import OPBOARD
 
 OPERATORS = """
 import torch
@@ -74,20 +75,11 @@ SMALL_SHAPES = [(33, 67), (16, 129), (7, 259), (64, 35)]
 MANY_SHAPES = [(rows, columns) for rows in range(3, 13) for columns in range(17, 68, 10)]
 
 
-def seconds(command, folder):
-    """By the clock and on the processors, with an empty cache of Inductor's. Failing cases count as done."""
-
-    def busy():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
+def usage(command, folder, env=None):
+    """With an empty cache of Inductor's. Failing cases count as done."""
     with tempfile.TemporaryDirectory() as cache:
-        env = {**os.environ, "TORCHINDUCTOR_CACHE_DIR": cache, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
-        start, start_busy = time.perf_counter(), busy()
-        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-        took = time.perf_counter() - start, busy() - start_busy
-    if done.returncode not in (0, 1):
-        sys.exit(done.stdout + done.stderr)
-    return took
+        cold = {"TORCHINDUCTOR_CACHE_DIR": cache, "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        return run_once(*command, env=cold | (env or {}), cwd=folder, statuses=(0, 1))
 
 
 def shown(took):
@@ -98,9 +90,9 @@ def ratio(slow, fast, scale=1):
     return f"{scale * slow[0] / fast[0]:.1f}× by the clock, {scale * slow[1] / fast[1]:.1f}× in CPU time"
 
 
-def opboard(folder, *arguments):
-    command = [Path(sys.executable).with_name("opboard"), "run", "--no-timing", "--jobs=2", "--output=out.jsonl"]
-    took = seconds([*command, *arguments], folder)
+def opboard(folder, *arguments, timing=False, env=None):
+    command = [OPBOARD, "run", "--jobs=2", "--output=out.jsonl", *([] if timing else ["--no-timing"])]
+    took = usage([*command, *arguments], folder, env)
     lines = map(json.loads, (folder / "out.jsonl").read_text().splitlines())
     return took, Counter(line["status"] for line in lines if "run" not in line)
 
@@ -111,7 +103,7 @@ def write_cases(folder, shapes, profiles=None):
 
 def pytest(folder, shapes, compiled):
     (folder / "test_peer.py").write_text(f"SHAPES, COMPILED = {shapes}, {compiled}{OPERATORS}{TESTS}")
-    return seconds([sys.executable, "-m", "pytest", "-q", "-n2", "-p", "no:opboard", "test_peer.py"], folder)
+    return usage([sys.executable, "-m", "pytest", "-q", "-n2", "-p", "no:opboard", "test_peer.py"], folder)
 
 
 def inductor(folder):
@@ -145,8 +137,32 @@ def opinfo(folder):
     print(f"opinfo in float32 on eager:cpu: {counts.total()} cases in {shown(took)}")
 
 
+def one(folder):
+    floor = min(usage([sys.executable, "-c", "import torch"], folder) for _ in range(3))
+    ours = min(opboard(folder, "--op=softmax", "--dtype=float32", timing=True)[0] for _ in range(3))
+    print(f"one operator of core: {shown(ours)}; importing torch: {shown(floor)}")
+
+
+def reporting(folder):
+    write_cases(folder, MANY_SHAPES)
+    untimed, counts = opboard(folder, "cases.py")
+    print(f"{counts.total()} cases on eager:cpu to a file: {shown(untimed)}")
+    print(f"  timed as well: {shown(opboard(folder, 'cases.py', timing=True)[0])}")
+    for database, board in each_board():
+        took, _ = opboard(folder, "cases.py", f"--server={board.url}", env=board.env | {"OPBOARD_SPOOL": str(folder)})
+        print(f"  to a server on {database} as well: {shown(took)}")
+
+
+def memory(folder):
+    for backend, counts in (("eager:cpu", (50, 500)), ("inductor:cpu", (4, 160))):
+        for count in counts:
+            write_cases(folder, [(rows, 35) for rows in range(2, 2 + count)], profiles=[])
+            took, cases = opboard(folder, "cases.py", f"--backend={backend}")
+            print(f"{cases.total()} cases on {backend}: the largest process held {took.megabytes:.0f} MB")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (inductor, eager, truth, opinfo)}
+    parts = {part.__name__: part for part in (inductor, eager, truth, opinfo, one, reporting, memory)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

@@ -11,19 +11,18 @@ from opboard_worker.execution.runs import Event, Request, execute
 PROJECT = "demo"
 EXAMPLE_PROJECT = "example-kernels"
 # A slowdown is believed once it has lasted, so each version is run several times.
-_EXAMPLE_VERSIONS = (1, 1, 1, 2, 2, 3, 3, 3, 3, 3)
+EXAMPLE_RUNS = {1: 3, 2: 2, 3: 5}
 
 
 def core_on(backend: str, destination: Destination) -> Iterator[Event]:
     return execute(Request(Setup(("core",), (backend,))), replace(destination, project=PROJECT, branch="main"))
 
 
-def example_history(folder: Path, destination: Destination) -> Iterator[Event]:
-    for version in _EXAMPLE_VERSIONS:
-        cases = folder / f"v{version}" / "kernels.py"
-        cases.parent.mkdir(exist_ok=True)
-        cases.write_text(f"from opboard_worker.cases.example import define\n\ndefine({version})\n")
+def example_runs(version: int, folder: Path, destination: Destination) -> Iterator[Event]:
+    cases = folder / "kernels.py"
+    cases.write_text(f"from opboard_worker.cases.example import define\n\ndefine({version})\n")
+    request = Request(Setup((str(cases),), ("eager:cpu",)), jobs=1)
+    for _ in range(EXAMPLE_RUNS[version]):
         yield from execute(
-            Request(Setup((str(cases),), ("eager:cpu",)), jobs=1),
-            replace(destination, project=EXAMPLE_PROJECT, branch="main", revision=f"v{version}"),
+            request, replace(destination, project=EXAMPLE_PROJECT, branch="main", revision=f"v{version}")
         )

@@ -67,6 +67,7 @@ def test_each_case_gets_its_own_fate(misbehaved):
 def test_a_crash_says_how_and_shows_only_its_own_output(misbehaved):
     segfault = misbehaved.only["segfault"]["message"]
     assert "Segmentation fault" in segfault and "last words" in segfault and "earlier" not in segfault
+    assert "some_cases.py" in segfault and "judge.py" not in segfault and "Extension modules" not in segfault
     assert "exited with status 7" in misbehaved.only["exit_with_a_fork"]["message"]
     assert len(misbehaved.only["noisy_hang"]["message"]) < 5000
 

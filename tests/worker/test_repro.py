@@ -42,8 +42,8 @@ def deadly(a, b):
 """
 
 
-def repro(tmp_path, name, *options):
-    return opboard("repro", write_cases(tmp_path, CASES), "--case", name, *options, cwd=tmp_path)
+def repro(tmp_path, name, *options, env=None):
+    return opboard("repro", write_cases(tmp_path, CASES), "--case", name, *options, cwd=tmp_path, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,13 @@ def test_the_script_passes_once_the_fault_is_mended(tmp_path):
     script = (tmp_path / "fault.py").read_text()
     assert "x0.exp()" in script
     exec(script.replace("x0.exp()", "x0.double().exp()"), {})
+
+
+def test_a_vendors_compiler_is_imported_by_the_script(tmp_path):
+    vendor = "import torch._dynamo\ntorch._dynamo.register_backend(lambda graph, inputs: lambda x: [x.abs()], 'acme')"
+    (tmp_path / "acme.py").write_text(vendor)
+    done = repro(tmp_path, "sound", "--backend", "acme:cpu", "--import", "acme", env={"PYTHONPATH": str(tmp_path)})
+    assert "import torch\nimport acme\n" in done.stdout and "backend='acme'" in done.stdout, done.stderr
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 traps on this division")

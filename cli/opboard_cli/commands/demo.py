@@ -32,7 +32,7 @@ def demo(
     from pathlib import Path
 
     from opboard.destination import Destination
-    from opboard_cli.demonstration import EXAMPLE_PROJECT, PROJECT, core_on, example_history
+    from opboard_cli.demonstration import EXAMPLE_PROJECT, EXAMPLE_RUNS, PROJECT, core_on, example_runs
     from opboard_cli.watching import watch
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -54,8 +54,9 @@ def demo(
             for device in ("cuda", "npu"):
                 if _try_core(f"eager:{device}", destination):
                     _try_core(f"inductor:{device}", destination)
-            typer.echo(f"Running three versions of a small kernel library as the project {EXAMPLE_PROJECT}")
-            watch(example_history(Path(folder), destination), show_failures=False)
+            for version, runs in EXAMPLE_RUNS.items():
+                typer.echo(f"Running v{version} of a small kernel library {runs} times, as {EXAMPLE_PROJECT}")
+                watch(example_runs(version, Path(folder), destination), show_failures=False)
             typer.echo(f"All done. What they made worse is at {server.url}/p/{EXAMPLE_PROJECT}/regressions")
             typer.echo("Ctrl-C stops the server and discards its data.")
             threading.Event().wait()

@@ -33,6 +33,7 @@ def repro(
     dtype: run.Dtypes = None,
     case: run.Cases = None,
     timeout: Annotated[float, option("--timeout", "For each case and each script.", metavar="SECONDS", min=0.1)] = 300,
+    imports: run.Imports = None,
     output: Script = None,
 ) -> None:
     """Shrink the first selected case that fails, and write a script that shows the fault with torch alone."""
@@ -41,7 +42,7 @@ def repro(
     from opboard_worker.execution.messages import Setup
     from opboard_worker.execution.runs import Request, execute
 
-    setup = Setup(tuple(sources or ["core"]), (backend,), timing=False)
+    setup = Setup(tuple(sources or ["core"]), (backend,), timing=False, imports=tuple(imports or ()))
     request = Request(setup, run.selection(op, dtype, case), timeout=timeout, jobs=1)
     problem = OpboardError(f"none of the selected cases fails on {backend}, so there is nothing to reproduce")
     with closing(execute(request, Destination())) as events:
@@ -63,7 +64,7 @@ def repro(
 def _script(setup: "Setup", failure: "Result", timeout: float) -> str:
     import torch
 
-    from opboard_worker.backends.registry import open_backend
+    from opboard_worker.backends.registry import import_vendors, open_backend
     from opboard_worker.cases.catalogue import Catalogue
     from opboard_worker.cases.definition import CaseKey
     from opboard_worker.repro.reproduce import reproduce
@@ -72,4 +73,5 @@ def _script(setup: "Setup", failure: "Result", timeout: float) -> str:
     typer.echo(f"Shrinking {key}", err=True)
     torch.set_num_threads(setup.threads)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        import_vendors(setup.imports)
         return reproduce(Catalogue(setup.sources)[key], open_backend(setup.backends[0]), failure, timeout)

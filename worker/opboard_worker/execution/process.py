@@ -1,6 +1,7 @@
 """The parent's handle on one child process."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,12 @@ import psutil
 
 from opboard_worker.execution.messages import NEXT_CASE, Batch, Task
 
-_KEPT_OUTPUT = 4000
+_SHOWN_OUTPUT = 4000
+_KEPT_OUTPUT = 2**16
+# What Python's report of a crash says that is not about the case.
+_BESIDE_THE_POINT = re.compile(
+    r'^(Extension modules: |  File "(<frozen runpy>|.*/opboard_worker/(verdict|execution)/\w+\.py)").*\n?', re.MULTILINE
+)
 _SECRETS = ("OPBOARD_TOKEN", "OPBOARD_ADMIN_TOKEN")
 _LONGEST_STOPPING_S = 0.05
 _MOST_GROWTH = 1.5
@@ -139,4 +145,4 @@ class Child:
         self.output.close()
         how = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
         printed = self._tail.rpartition(NEXT_CASE)[2].decode(errors="replace")
-        return how, printed.partition("\nExtension modules:")[0].strip()
+        return how, _BESIDE_THE_POINT.sub("", printed).strip()[-_SHOWN_OUTPUT:]

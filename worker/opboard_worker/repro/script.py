@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from opboard_worker.backends.registry import imported_vendors
 from opboard_worker.cases.definition import Case
 from opboard_worker.inputs.call import Call
 from opboard_worker.repro.source import Inexpressible, Source
@@ -18,7 +19,11 @@ from opboard_worker.verdict.findings import Finding
 from opboard_worker.verdict.observation import chosen_outputs, cotangent, gradient_name, input_name
 from opboard_worker.verdict.trace import Trace, tracing
 
-_ENGINES = {"eager": "fn", "inductor": "torch.compile(fn, dynamic=False)"}
+_ENGINES = {
+    "eager": "fn",
+    "inductor": "torch.compile(fn, dynamic=False)",
+    "inductor-dynamic": "torch.compile(fn, dynamic=True)",
+}
 _IMPORTS = (
     ("base64", "b64decode"),
     *(("math", name) for name in ("copysign", "inf", "isnan", "nan")),
@@ -68,7 +73,8 @@ def write_script(
     threads = f"torch.set_num_threads({torch.get_num_threads()})"  # the order of a sum can depend on it
     comment = [f"{case.key.op} in {case.key.dtype} on {backend}, torch {torch.__version__}:", *story.splitlines()[:3]]
     heading = textwrap.wrap(" ".join(comment), 100, initial_indent="# ", subsequent_indent="# ")
-    return "\n".join([*heading, *imports, "", "import torch", "", threads, "\n", code, ""])
+    packages = [f"import {name}" for name in ("torch", *imported_vendors)]
+    return "\n".join([*heading, *imports, "", *packages, "", threads, "\n", code, ""])
 
 
 def _runner(engine: str) -> str:
