@@ -62,14 +62,15 @@ def execute(request: Request, destination: Destination) -> Generator[Event, None
             chosen = ", ".join(f"{field} {' or '.join(values)}" for field, values in (request.selection or {}).items())  # type: ignore[arg-type]
             raise BadInput(f"no case in {', '.join(setup.sources)} matches {chosen}")
         keys = [key for key in inventory.keys if not shards or key.seed() % shards + 1 == shard]
-        against = {"against": setup.against} if setup.against else {}
+        given = {"source": list(setup.sources), "import": list(setup.imports), "against": setup.against}
+        given = {name: value for name, value in given.items() if value}  # the pages make a command of these
 
         def header_of(backend: str) -> RunHeader:
             return destination.header(
                 backend,
                 inventory.hardware[backend],
                 one_of_several=len(setup.backends) > 1,
-                environment={**inventory.environment[backend], "source": list(setup.sources), **against},
+                environment={**inventory.environment[backend], **given},
                 shard=shard,
                 expected=len(keys),
                 suite=clip("+".join(sorted({Path(source).stem for source in setup.sources})), MAX_NAME),
