@@ -88,6 +88,40 @@ def test_xdist_reports_the_same(folder, reported):
     assert without_messages(results) == without_messages(reported[2])
 
 
+# As pytest-rerunfailures reports them.
+RETRYING = """
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item, nextitem):
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for is_last in (False, True):
+        item._initrequest()
+        for report in runtestprotocol(item, nextitem=nextitem, log=False):
+            if report.failed and not is_last:
+                report.outcome = "rerun"
+            item.ihook.pytest_runtest_logreport(report=report)
+    return True
+"""
+FLAKY = """
+import numpy as np
+tries = []
+
+def test_flaky():
+    tries.append(1)
+    np.testing.assert_allclose(len(tries), 2.5, atol=1)
+
+def test_wrong():
+    assert False
+"""
+
+
+def test_a_test_that_is_run_again_has_one_result(tmp_path):
+    (tmp_path / "conftest.py").write_text(RETRYING)
+    flaky, wrong = report(tmp_path, source=FLAKY)[2].values()
+    assert (flaky["status"], flaky["max_abs_error"], flaky["message"]) == ("pass", 0.5, "passed on a retry")
+    assert wrong["status"] == "fail"
+
+
 def test_a_dead_worker_is_a_crash(tmp_path):
     _, _, results = report(tmp_path, "-n", "1", source="import os\ndef test_dies(): os._exit(3)\ndef test_next(): pass")
     assert {case: result["status"] for case, result in results.items()} == {"test_dies": "crash", "test_next": "pass"}
@@ -141,8 +175,10 @@ def test_it_reports_to_a_server_and_loses_nothing_to_a_wrong_token(server, tmp_p
         monkeypatch.setenv(name, str(value))
     run_pytest(tmp_path, "--opboard", "--opboard-run-id=good", source=PASSING)
     assert server.wait("good")["backend"] == "imported:cpu"
+    again = run_pytest(tmp_path, "--opboard", "--opboard-run-id=good", source=PASSING.replace("pass", "1 / 0"))
+    assert "keeps the other results that it had for these cases (1 fail)" in again.stdout
     monkeypatch.setenv("OPBOARD_TOKEN", "wrong")
-    done = run_pytest(tmp_path, "--opboard", "--opboard-run-id=late")
+    done = run_pytest(tmp_path, "--opboard", "--opboard-run-id=late", source=PASSING)
     assert done.returncode == 0
     assert opboard("import", re.search(r"opboard import (\S+)", done.stdout)[1], env=server.env).returncode == 0
     assert server.wait("late")["counts"]["pass"] == 1

@@ -52,8 +52,9 @@ class Collector:
             self._running[report.nodeid].add(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._running[report.nodeid].add(report)
-        if report.when not in ("setup", "call") and report.outcome in ("passed", "failed", "skipped"):
+        progress = self._running[report.nodeid]
+        progress.add(report)
+        if report.when not in ("setup", "call") and not progress.awaits_retry:
             self._ended += 1
             self._end(report.nodeid)
 
@@ -97,6 +98,8 @@ class Collector:
             kept = self._destination.output or Path(tempfile.mkdtemp(prefix="opboard-"), "results.jsonl")
             self._job.deliver(Destination(output=kept))
             raise OpboardError(f"{error}. To send the results later: opboard import {kept}") from None
+        if self._destination.server:
+            self._lines += self._job.disagreements()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("opboard")

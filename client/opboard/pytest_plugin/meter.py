@@ -74,7 +74,7 @@ class Meter:
 def _measure(check: Check, comparisons: list[tuple[Reading, Array, Array]]) -> None:
     """Raise each reading's errors to those of its pair of arrays."""
     readings, actuals, expecteds = zip(*comparisons, strict=True)
-    wide = np.complex128 if any(each.dtype.kind == "c" for each in actuals + expecteds) else np.float64
+    wide: Any = np.complex128 if any(each.dtype.kind == "c" for each in actuals + expecteds) else np.float64
     actual, expected = (np.concatenate(side, dtype=wide) for side in (actuals, expecteds))
     gap, size = distance(actual, expected), np.abs(expected)
     relative, in_ulp = scaled_errors(gap, size, FORMATS.get(check.dtype or "float64"))

@@ -17,6 +17,7 @@ class Progress:
 
     parameters: str = ""
     retried: bool = False
+    awaits_retry: bool = False
     verdicts: list[tuple[Status, str]] = field(default_factory=list)
     subtests: list[tuple[Status, str]] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
@@ -26,8 +27,11 @@ class Progress:
         self.readings += vars(report).pop("opboard_readings", ())  # pytest keeps its reports to the end
         if report.outcome not in ("passed", "failed", "skipped"):  # a rerun follows
             self.verdicts, self.subtests, self.readings = [], [], []
-            self.retried = True
+            self.retried = self.awaits_retry = True
+        elif self.awaits_retry and report.when == "teardown":
+            return
         elif report.when == "call" or not report.passed:
+            self.awaits_retry = False
             (self.subtests if hasattr(report, "context") else self.verdicts).append(_verdict(report))
 
     def outcome(self) -> Outcome:
