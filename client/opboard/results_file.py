@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
-import orjson
 from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from opboard.errors import BadInput
@@ -78,7 +78,7 @@ def read_results_file(
             for number, line in enumerate(lines, 1):  # noqa: B007 (the handlers below name it)
                 if line.isspace():
                     continue
-                fields = orjson.loads(line)
+                fields = from_json(line)  # takes the bare NaN and Infinity that Python's json writes
                 if isinstance(fields, dict) and isinstance(fields.get("run"), dict):
                     in_run = True
                     yield header(fields["run"])
@@ -90,9 +90,10 @@ def read_results_file(
         raise BadInput(f"{path}, line {number}: {error}") from None
     except ValidationError as error:
         raise BadInput(f"{path}, line {number}: {explain(error)}") from None
-    except orjson.JSONDecodeError as error:
-        raise BadInput(f"{path}, line {number}: not JSON, or cut short ({error.msg})") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except ValueError as error:
+        problem = str(error).partition(" at line")[0]
+        raise BadInput(f"{path}, line {number}: not JSON, or cut short ({problem})") from None
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None

@@ -21,6 +21,12 @@ def test_a_result_reads_back_as_written(tmp_path_factory, error, message):
     assert (header, repr(read)) == (HEADER, repr(written))
 
 
+def test_as_pythons_json_writes_it(tmp_path):
+    written = result(status="fail", max_abs_error=float("inf"), budget_used=float("nan"))
+    _, read = read_results_file(saved(tmp_path, HEADER.line() + json.dumps(written).encode()))
+    assert repr(read) == repr(written)
+
+
 def test_as_windows_saves_it(tmp_path):
     text = (b"\n" + HEADER.line() + b"\n" + result_line(result())).decode().replace("\n", "\r\n")
     assert list(read_results_file(saved(tmp_path, text.encode("utf-8-sig")))) == [HEADER, result()]
