@@ -70,6 +70,7 @@ def test_names_no_commit_without_proof(server, repository):
     done = bisect(server, repository, commits, {}, {"status": "fail"})
     assert (done.returncode, "does not show here" in done.stderr) == (2, True), done
     assert "the build failed" in bisect(server, repository, (), options=["--build=false"]).stderr
+    assert "no_vendor" in bisect(server, repository, (), options=["--import=no_vendor"]).stderr
     assert "no commit 'nowhere'" in bisect(server, repository, (), options=["--good=nowhere"]).stderr
     write(repository, WRONG)
     assert "uncommitted" in bisect(server, repository, ()).stderr

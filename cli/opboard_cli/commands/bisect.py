@@ -8,6 +8,7 @@ import typer
 
 from opboard.errors import BadInput
 from opboard_cli import options
+from opboard_cli.commands.run import Imports
 from opboard_cli.options import option
 
 
@@ -24,6 +25,7 @@ def bisect(
     build: Annotated[str | None, option("--build", "A shell command for each commit.", metavar="COMMAND")] = None,
     good: Annotated[str | None, option("--good", "Default: its last good revision.", metavar="REVISION")] = None,
     bad: Annotated[str | None, option("--bad", "Default: its first bad revision.", metavar="REVISION")] = None,
+    imports: Imports = None,
 ) -> None:
     """Find the commit behind a regression: run its case under `git bisect run`, in this checkout."""
     import glob
@@ -42,7 +44,7 @@ def bisect(
     if not good:
         raise BadInput("its last good run is gone: give --good")
 
-    arguments = [f"--backend={found['backend'].partition('+')[0]}"]
+    arguments = [f"--backend={found['backend'].partition('+')[0]}", *(f"--import={name}" for name in imports or ())]
     if found["op"] is not None:
         arguments += [f"--op={glob.escape(found['op'])}", f"--dtype={found['dtype']}", f"--case={found['case']}"]
     if found["kind"] != "time":
