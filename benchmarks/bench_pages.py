@@ -19,7 +19,7 @@ BY_CELL = ("op:operator_1*", "dtype:bf16", "status:fail", "case:sample_1*", "")
 DRAWN = "await new Promise((resume) => requestAnimationFrame(() => setTimeout(resume)))"
 LOAD = f"async () => {{ {DRAWN}; return performance.now() }}"
 PLOTS = f"""async () => {{
-    do {DRAWN}; while (document.querySelector("figure.plot:not(:has(.main-svg))"));
+    while (document.querySelector("figure.plot:not(:has(.main-svg))")) {DRAWN};
     return performance.now();
 }}"""
 TYPE = f"""async (text) => {{
@@ -29,7 +29,7 @@ TYPE = f"""async (text) => {{
     filter.dispatchEvent(new Event("input"));
     await changed;
     {DRAWN};
-    return performance.now() - start;
+    return [start, performance.now()];
 }}"""
 
 
@@ -62,10 +62,11 @@ def visit(browser, address, filters):
             times["usable"].append(tab.evaluate(LOAD))
             times["plots"].append(tab.evaluate(PLOTS))
             for text in filters:
-                times[f"filter {text}"].append(tab.evaluate(TYPE, text))
-                tab.evaluate(PLOTS)
+                start, shown = tab.evaluate(TYPE, text)
+                times["filter", text].append(shown - start)
+                times["redrawn", text].append(tab.evaluate(PLOTS) - start)
     usable, plots, *filtered = (statistics.median(samples[1:]) for samples in times.values())
-    return times["usable"][0], times["plots"][0], usable, plots, max(filtered, default=0)
+    return times["usable"][0], times["plots"][0], usable, plots, *(max(filtered[n::2], default=0) for n in (0, 1))
 
 
 def main():
@@ -76,7 +77,7 @@ def main():
         for database, board in each_board("--public"):
             for project, (size, ops, backends) in SIZES.items():
                 print(f"{database}: {ops} operators × {backends} backends, {size:,} results a run")
-                print(f"  {'ms':18}  first visit   with plots  later visit   with plots  worst filter")
+                print(f"  {'ms':18}  first visit   with plots  later visit   with plots  worst filter   with plots")
                 for name, (path, filters) in pages(board, project, size, ops, backends).items():
                     figures = visit(browser, board.url + path, filters)
                     print(f"  {name:18}" + "".join(f"{figure:13.0f}" for figure in figures), flush=True)

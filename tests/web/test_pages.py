@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from opboard.results_file import RunHeader, result_line
-from opboard_web import commands, failures, formats, links
+from opboard_web import commands, failures, figures, formats, links
 from tests.support.commands import opboard
 from tests.support.servers import Board, result
 from tests.web import story
@@ -148,10 +148,11 @@ def test_a_backend_without_fresh_results_never_looks_healthy(board):
     board.run([result()], backend="old+nightly", suite="core", started_at=datetime.now(UTC) - timedelta(days=8))
     board.run([], backend="empty")
     board.run([result()], backend="halfway", finish=False)
+    short = board.run([result()], backend="short", planned=2)
     board.run([result(), result("mul", status="skip")], backend="partial")
     board.run([result(status="timeout")], backend="broken")
     expected = {"fresh": "100% pass", "old+nightly": "stale", "empty": "no data", "absent": "no data"}
-    expected |= {"halfway": "unfinished", "partial": "50.0% pass", "broken": "1 failing"}
+    expected |= {"halfway": "unfinished", "short": "unfinished", "partial": "50.0% pass", "broken": "1 failing"}
     for backend, text in expected.items():
         assert (
             f'aria-label="{backend}: {text}"'
@@ -161,6 +162,31 @@ def test_a_backend_without_fresh_results_never_looks_healthy(board):
     page = get(board, links.project(board.project)).text
     assert "opboard run core --backend old --variant nightly" in page
     assert "no results" in page
+    assert [
+        one["backend"] for one in table(board, links.project(board.project, table="backends")) if one["unfinished"]
+    ] == ["halfway", "short"]
+    page = get(board, links.run(short)).text
+    assert "1 of its 2 planned results" in page and "Every case passed" not in page
+
+
+def test_each_backend_has_columns_for_its_own_dtypes_only(board):
+    board.run([result(dtype=dtype) for dtype in ("int8", "float32")], backend="one")
+    board.run([result(dtype="int8", status="fail")], backend="two")
+    board.run([], backend="void")
+    page = get(board, links.project(board.project)).text
+    assert re.findall(r'<span title="(\w+)">', page) == ["float32", "int8", "int8"]
+    assert list(squares(board).values()) == ["pass", "pass", "fail"]
+
+
+def test_a_plot_tells_a_fallback_from_a_pass_and_keeps_a_wild_error_apart():
+    shares = {"pass": 0.5, "fallback": 0.1, "fail": 1e15}
+    common = {"dtype": "float32", "slot": 0, "label": "", "place": "", "link": ""}
+    points = [{**common, "status": status, "budget_used": share} for status, share in shares.items()]
+    figure = figures.errors_by_dtype(points, "budget_used")
+    assert figure["data"][0]["marker"]["color"] == ["--series-0", "--edge", "--fail"]
+    axis = figure["layout"]["yaxis"]
+    assert (axis["ticktext"][-1], axis["tickvals"][-1]) == ("≥ 10,000×", figure["data"][0]["y"][-1])
+    assert axis["range"][1] < 1
 
 
 def test_downloads_hold_every_filtered_row_and_no_formula(board):
@@ -266,6 +292,8 @@ def test_a_command_keeps_each_name_one_word():
     line = commands.for_case("run", run, result("-x", case="$(date); 'a'"))
     expected = ["my dir/mine.py", "--backend", "eager:cuda", "--op=-x", "--dtype", "float32", "--case", "$(date); 'a'"]
     assert shlex.split(line)[2:] == expected
+    vendors = {**run, "environment": {"source": ["core"], "import": ["acme", "acme.npu"]}}
+    assert "core --import acme --import acme.npu --backend" in commands.for_case("repro", vendors, result())
     assert commands.for_case("run", {**run, "environment": {}}, result()) is None
 
 

@@ -10,9 +10,15 @@ _TICKS = 6
 class LogAxis:
     """Positions are logarithms, on what Plotly takes for a linear axis. Zero and infinity get a band at each end."""
 
-    def __init__(self, values: Iterable[float], label: Callable[[float], str], including: float | None = None) -> None:
-        values = list(values)
-        logs = [math.log10(value) for value in (*values, including or 0) if 0 < value < math.inf] or [0.0]
+    def __init__(
+        self, values: Iterable[float], label: Callable[[float], str], including: float = 0, ceiling: float = math.inf
+    ) -> None:
+        """A value from `ceiling` on is drawn with infinity."""
+        given = list(values)
+        values = [value if value < ceiling else math.inf for value in given]
+        self._ceiling = ceiling
+        self._top = f"≥ {label(ceiling)}" if any(ceiling <= value < math.inf for value in given) else "∞, NaN"
+        logs = [math.log10(value) for value in (*values, including) if 0 < value < math.inf] or [0.0]
         self._label = label
         # Never so narrow that noise looks like news.
         slack = max(0.0, 0.6 - (max(logs) - min(logs))) / 2
@@ -24,12 +30,12 @@ class LogAxis:
     def position(self, value: float) -> float:
         if value == 0:
             return round(self._low - 1.2 * self._band, 4)
-        return round(math.log10(value) if math.isfinite(value) else self._high + 1.2 * self._band, 4)
+        return round(math.log10(value) if value < self._ceiling else self._high + 1.2 * self._band, 4)
 
     def layout(self, title: str = "") -> dict[str, Any]:
         ticks = [(math.log10(value), self._label(value)) for value in self._ticks()]
         ticks += [(self.position(0), "exact")] * self._has_zero
-        ticks += [(self.position(math.inf), "∞, NaN")] * self._has_infinity
+        ticks += [(self.position(math.inf), self._top)] * self._has_infinity
         bottom, top = (self._band * (1.8 if band else 0.6) for band in (self._has_zero, self._has_infinity))
         return {
             "title": {"text": title},

@@ -26,6 +26,8 @@ _MARKERS = {
     "better": {"symbol": "triangle-down", "size": 9, "color": "--series-2"},
     "no real difference": {"size": 5, "color": "--muted", "opacity": 0.5},
 }
+_UNLIKE_A_PASS = {**dict.fromkeys(FAILURES, "--fail"), "fallback": "--edge"}
+_FAR_BEYOND = 10_000  # times the allowed error: a wild result must not squeeze the others into a line
 _MOST_POINTS = 2000  # SVG gets slow beyond a few thousand
 
 
@@ -41,15 +43,16 @@ def _colour(slot: int) -> str:
 def _trace(
     points: Sequence[Point], x: Iterable[Any], y: Iterable[float], describe: Callable[[Point], str], **more: Any
 ) -> dict[str, Any]:
-    """One backend's points, each in the backend's colour and shape, or as a red cross if it failed."""
+    """One backend's points in its colour and shape, but a failure is a red cross, and a fallback is grey."""
     slot = points[0].get("slot", 0)
     failed = [point.get("status") in FAILURES for point in points]
     marker: dict[str, Any] = {"color": _colour(slot), "symbol": SYMBOLS[slot % len(SYMBOLS)], "size": 8, "opacity": 0.8}
     marker["line"] = {"width": 0}
     if any(failed):
         marker["symbol"] = ["x" if bad else marker["symbol"] for bad in failed]
-        marker["color"] = ["--fail" if bad else marker["color"] for bad in failed]
         marker["size"] = [10 if bad else 8 for bad in failed]
+    if any(point.get("status") in _UNLIKE_A_PASS for point in points):
+        marker["color"] = [_UNLIKE_A_PASS.get(point["status"], marker["color"]) for point in points]
     return {
         "mode": "markers",
         "x": list(x),
@@ -83,7 +86,7 @@ def _error_axis(values: Iterable[float], measure: str) -> tuple[LogAxis, dict[st
     """The axis, and the layout that goes with it."""
     is_share = measure == "budget_used"
     label = (lambda v: f"{formats.number(v * 100)}%" if v <= 1 else formats.share(v)) if is_share else formats.number
-    axis = LogAxis(values, label, including=1 if is_share else None)
+    axis = LogAxis(values, label, including=1, ceiling=_FAR_BEYOND) if is_share else LogAxis(values, label)
     layout: dict[str, Any] = {"yaxis": axis.layout(formats.MEASURE_NAMES[measure]), "shapes": axis.bands()}
     if is_share:
         line = {"color": "--fail", "width": 1, "dash": "dash"}

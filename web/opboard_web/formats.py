@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 
+from opboard import wording
 from opboard.dtypes import DTYPES
+from opboard.models import FAILURES
 
 ABSENT = "–"
 MEASURE_NAMES = {
@@ -30,7 +32,7 @@ def number(value: float | None) -> str:
         return "NaN" if math.isnan(value) else "∞"
     if 999.5 <= value < 1e6:
         return f"{value:,.0f}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.2e}" if 0 < value < 1e-3 else f"{value:.3g}")
+    return re.sub(r"(?:\.00)?e\+?(-?)0*", r"e\1", f"{value:.2e}" if 0 < value < 1e-3 else f"{value:.3g}")
 
 
 def share(value: float | None) -> str:
@@ -49,12 +51,7 @@ def measure(value: float | None, name: str | None) -> str:
 
 
 def duration(nanoseconds: float | None) -> str:
-    if nanoseconds is None or not math.isfinite(nanoseconds):
-        return ABSENT
-    unit, size = next(
-        ((u, s) for u, s in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)) if nanoseconds >= s * 0.9995), ("ns", 1)
-    )
-    return f"{number(nanoseconds / size)} {unit}"
+    return ABSENT if nanoseconds is None or not math.isfinite(nanoseconds) else wording.duration(nanoseconds)
 
 
 def rate(part: int, whole: int) -> str:
@@ -62,6 +59,15 @@ def rate(part: int, whole: int) -> str:
     if not whole:
         return ABSENT
     return "100%" if part == whole else f"{part * 1000 // whole / 10:.1f}%"
+
+
+def failing(counts: Mapping[Any, int]) -> int:
+    return sum(counts[status] for status in FAILURES)
+
+
+def is_partial(run: Mapping[str, Any]) -> bool:
+    """Whether a run may lack results: it has not ended, or it ended short of its plan."""
+    return run["state"] in ("open", "abandoned") or sum(run["counts"].values()) < (run["planned"] or 0)
 
 
 def count(amount: int, noun: str = "", plural: str = "") -> str:

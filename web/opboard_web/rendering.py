@@ -38,8 +38,9 @@ TEMPLATES.globals.update(
     links=links, commands=commands, static=STATIC_URL, FAILURES=FAILURES, commits_link=commits_link, tally=tally
 )
 TEMPLATES.globals.update(MEASURE_NAMES=formats.MEASURE_NAMES, SYMBOLS=figures.SYMBOLS, COLOURS=figures.COLOURS)
-_FILTERS = "age count duration fastest measure moment number rate revision share short_dtype some text"
+_FILTERS = "age count duration failing fastest measure moment number rate revision share short_dtype some text"
 TEMPLATES.filters.update({name: getattr(formats, name) for name in _FILTERS.split()}, first_line=failures.first_line)
+TEMPLATES.tests["partial"] = formats.is_partial
 TEMPLATES.policies["json.dumps_function"] = lambda value, **_: dumps(value).decode()
 
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from opboard.models import FAILURES, Name, Segment
+from opboard.models import Name, Segment
 from opboard_server.matrix.latest import columns
 from opboard_server.projects.store import shown_branch
 from opboard_web import formats
@@ -23,7 +23,7 @@ def badge(visit: Visit, project: Segment, backend: Name, hardware: Name | None =
     own = [column for column in every if column.backend == backend and hardware in (None, column.hardware)]
     total = sum(sum(column.counts.values()) for column in own)
     passing = sum(column.counts["pass"] for column in own)
-    failing = sum(column.counts[status] for column in own for status in FAILURES)
+    failing = sum(formats.failing(column.counts) for column in own)
     sources = [run for column in own for run in column.sources]
     if not total:
         text, colour = "no data", _GREY
@@ -31,7 +31,7 @@ def badge(visit: Visit, project: Segment, backend: Name, hardware: Name | None =
         text, colour = f"{failing:,} failing", _RED
     elif any(map(is_stale, sources)):
         text, colour = "stale", _GREY
-    elif not all(run.is_complete for run in sources):
+    elif any(formats.is_partial(run.public()) for run in sources):
         text, colour = "unfinished", _GREY
     else:
         text, colour = f"{formats.rate(passing, total)} pass", _GREEN if passing == total else _AMBER

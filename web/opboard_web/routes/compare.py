@@ -18,14 +18,14 @@ from opboard_server.projects.store import Project, shown_branch
 from opboard_server.runs.naming import find_pair
 from opboard_server.runs.store import Run, complete_runs, list_runs, run_before
 from opboard_web import figures, links
-from opboard_web.routes.latest import Mask, allowed_cases, allowed_cells
+from opboard_web.routes.masks import Mask, allowed_cases
 from opboard_web.routes.visit import Visit, go_to
 
 router = APIRouter()
 
 Measure = Literal["max_ulp_error", "max_abs_error", "budget_used"]
 _ROWS = 50
-_MOST_DOTS = 500  # of each kind in a plot
+_MOST_DOTS = 300  # of each kind in a plot
 _OFFERED = 60  # recent runs
 
 
@@ -55,8 +55,7 @@ def compare(
             return go_to(links.compare(base=one.id, head=other.id, q=visit.q, error=error))
 
         comparison = compare_runs(connection, one, other)
-        cases = catalog(connection, found.id)
-        wanted = allowed_cases(cases, filter, np.arange(len(cases.cell_of)), allowed_cells(cases, filter))
+        wanted = allowed_cases(catalog(connection, found.id), filter)
         offered = {run.key: run for run in (*latest, *list_runs(connection, found.id, _OFFERED, None), one, other)}
 
     kinds = {kind for kind in KINDS if filter.allows("kind", kind)}
@@ -114,8 +113,7 @@ def _scatter(comparison: Comparison, head: Run, chosen: Mask, measure: str, kind
     worse, better = (np.isin(ids, [c.case for c in changes if c.worse == bad and c.case is not None]) for bad in (1, 0))
     points = []
     for verdict, members in (("no real difference", ~worse & ~better), ("better", better), ("worse", worse)):
-        ranked = np.flatnonzero(members)[np.argsort(after[members])]
-        for at in ranked[np.unique(np.linspace(0, len(ranked) - 1, min(len(ranked), _MOST_DOTS)).astype(int))].tolist():
+        for at in np.flatnonzero(members)[figures.even_sample(after[members], _MOST_DOTS)].tolist():
             op, dtype, case = comparison.cases.keys[ids[at]]
             link = links.case(head.project, {"op": op, "dtype": dtype, "case": case}, run=head.id)
             values = {"base": float(before[at]), "head": float(after[at])}

@@ -11,11 +11,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from opboard.answers import Cell
 from opboard.models import FAILURES
-from opboard_server.matrix.details import Cell, cell_items, time_ratios
+from opboard.wording import counted
+from opboard_server.matrix.details import cell_items, time_ratios
 from opboard_server.matrix.latest import MISSING, STANDINGS, Column
 from opboard_web import formats, links
-from opboard_web.routes.latest import Latest, Mask
+from opboard_web.routes.latest import Latest
+from opboard_web.routes.masks import Mask
 
 Colour = Literal["status", "accuracy", "speed"]
 Order = Literal["worst", "name"]
@@ -67,7 +70,15 @@ class Grid:
 
         ops = {names[number][0] for number in np.flatnonzero(matched).tolist()}
         self._numbers = {names[n]: n for n in np.flatnonzero(present & self.cells).tolist() if names[n][0] in ops}
-        self.dtypes = sorted({dtype for _, dtype in self._numbers}, key=formats.dtype_order)
+        shown = np.zeros(size, bool)
+        shown[list(self._numbers.values())] = True
+        self._held = [np.flatnonzero(shown[column.cases.cells.numbers]) for column in latest.columns]
+        # Each column has only its own dtypes, or one run of many would push the other backends off the screen.
+        self.dtypes = [
+            sorted({names[number][1] for number in column.cases.cells.numbers[held].tolist()}, key=formats.dtype_order)
+            for column, held in zip(latest.columns, self._held, strict=True)
+        ]
+        self.width = sum(map(len, self.dtypes))
         self._failing, lacking, worst = dict.fromkeys(ops, 0), dict.fromkeys(ops, 0), dict.fromkeys(ops, 0.0)
         for number in np.flatnonzero((failing > 0) | (missing > 0) | (extreme > 0)).tolist():
             if names[number] in self._numbers:
@@ -81,54 +92,48 @@ class Grid:
 
     @property
     def rows_at_first(self) -> int:
-        return min(max(_CELLS_AT_FIRST // max(len(self.dtypes) * len(self.latest.columns), 1), 30), 100)
+        return min(max(_CELLS_AT_FIRST // max(self.width, 1), 20), 100)
 
     @property
     def heads(self) -> list[dict[str, Any]]:
         return [
-            {**self.latest.place(c), "is_base": bool(self._ratios) and c is self.against} for c in self.latest.columns
+            {**self.latest.place(column), "dtypes": dtypes, "is_base": bool(self._ratios) and column is self.against}
+            for column, dtypes in zip(self.latest.columns, self.dtypes, strict=True)
         ]
 
     def rows(self, most: int | None = None) -> list[Row]:
         ops = self.ops[:most]
-        numbers = [self._numbers.get((op, dtype), -1) for op in ops for dtype in self.dtypes]
-        squares = [self._squares(position, numbers) for position in range(len(self.latest.columns))]
-        width, name = len(self.dtypes), self.latest.project.name
+        squares = [self._squares(position, ops) for position in range(len(self.latest.columns))]
+        name = self.latest.project.name
         return [
-            Row(
-                op,
-                links.operator(name, op),
-                self._failing[op],
-                [own[row * width : (row + 1) * width] for own in squares],
-            )
-            for row, op in enumerate(ops)
+            Row(op, links.operator(name, op), self._failing[op], groups)
+            for op, *groups in zip(ops, *squares, strict=True)
         ]
 
     def items(self) -> Iterator[Cell]:
-        for column in self.latest.columns:
-            shown = np.isin(column.cases.cells.numbers, list(self._numbers.values()))
-            yield from cell_items(column, self.latest.cases, np.flatnonzero(shown).tolist())
+        for column, held in zip(self.latest.columns, self._held, strict=True):
+            yield from cell_items(column, self.latest.cases, held.tolist())
 
-    def _squares(self, position: int, numbers: list[int]) -> list[Square | None]:
+    def _squares(self, position: int, ops: list[str]) -> list[list[Square | None]]:
         latest = self.latest
-        column = latest.columns[position]
+        column, dtypes = latest.columns[position], self.dtypes[position]
+        numbers = [[self._numbers.get((op, dtype), -1) for dtype in dtypes] for op in ops]
         held = np.flatnonzero(np.isin(column.cases.cells.numbers, numbers))
         items = cell_items(column, latest.cases, held.tolist())
         cells = dict(zip(column.cases.cells.numbers[held].tolist(), items, strict=True))
         stale = np.zeros(len(self.cells), bool)
         stale[column.cases.cell[np.array([latest.is_stale(run) for run in column.runs])[column.cases.source]]] = True
-        queries = {d: links.query(q=latest.only(column, d), branch=latest.asked_branch) for d in self.dtypes}
+        queries = {d: links.query(q=latest.only(column, d), branch=latest.asked_branch) for d in dtypes}
         place = latest.place(column)["place"]
 
         def square(number: int, cell: Cell) -> Square:
             look, text, remark = self._paint(cell, float(self._ratios[position][number]) if self._ratios else math.nan)
-            counts = ", ".join(f"{count} {standing}" for standing, count in cell["counts"].items())
-            label = f"{cell['op']} {cell['dtype']} on {place}: {counts}{remark}"
+            label = f"{cell['op']} {cell['dtype']} on {place}: {counted(cell['counts'])}{remark}"
             if stale[number]:
                 look, label = f"{look} stale", f"{label}; stale"
             return Square(look, text, label, queries[cell["dtype"]])
 
-        return [square(number, cells[number]) if number in cells else None for number in numbers]
+        return [[square(number, cells[number]) if number in cells else None for number in row] for row in numbers]
 
     def _paint(self, cell: Cell, ratio: float) -> tuple[str, str, str]:
         """A cell's class, its text, and a remark for its label. What is wrong looks wrong under every colouring."""

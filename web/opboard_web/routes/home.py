@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from opboard_server.matrix.latest import columns
 from opboard_server.projects.store import list_projects, shown_branch
+from opboard_web import formats
 from opboard_web.routes.latest import is_stale
 from opboard_web.routes.visit import Visit
 
@@ -31,6 +32,7 @@ def home(visit: Visit) -> Response:
                     "counts": dict(counts),
                     "last_run": max((run.started_at for run in runs), default=None),
                     "stale": any(map(is_stale, runs)),
+                    "unfinished": any(formats.is_partial(run.public()) for run in runs),
                 }
             )
     return visit.answer("home.html", {"projects": lambda: projects}, projects=projects, live=not projects)

@@ -8,21 +8,20 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from opboard_server.database import Connection
 from opboard_server.matrix.details import latest_points
 from opboard_server.matrix.latest import STANDINGS, Column, columns
-from opboard_server.projects.catalog import Catalog, catalog
+from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import Project, branches, main_branch, shown_branch
 from opboard_server.runs.store import Run
 from opboard_web import formats, links
 from opboard_web.filter import DIFFERS, Filter, filter_text
+from opboard_web.routes.masks import Mask, allowed_cases, allowed_cells, allowed_standings
 
 KEYS = ("op", "dtype", "case", "status", "backend", "hardware", DIFFERS)
 STALE_AFTER = timedelta(days=7)
 _BUSY_FOR = timedelta(minutes=3)
-Mask = NDArray[np.bool_]
 
 
 def is_stale(run: Run) -> bool:
@@ -32,27 +31,6 @@ def is_stale(run: Run) -> bool:
 def is_busy(run: Run) -> bool:
     """Whether more is likely to come soon."""
     return run.state == "analysing" or datetime.now(UTC) - run.updated_at < _BUSY_FOR
-
-
-def allowed_cells(cases: Catalog, filter: Filter) -> Mask:
-    cells = cases.cells
-    ops = {op for op in {op for op, _ in cells} if filter.allows("op", op)}
-    dtypes = {dtype for dtype in {dtype for _, dtype in cells} if filter.allows("dtype", dtype)}
-    return np.array([op in ops and dtype in dtypes for op, dtype in cells], bool)
-
-
-def allowed_cases(cases: Catalog, filter: Filter, ids: NDArray[np.integer], cells: Mask) -> Mask:
-    """Which of `ids` lie in these cells, and have a name that the filter allows."""
-    mask: Mask = cells[cases.cell_of[ids]]
-    if filter.has("case"):
-        names = [cases.keys[id][2] for id in ids[mask].tolist()]
-        allowed = {name for name in set(names) if filter.allows("case", name)}
-        mask[mask] = [name in allowed for name in names]
-    return mask
-
-
-def allowed_standings(filter: Filter) -> Mask:
-    return np.array([filter.allows("status", standing) for standing in STANDINGS])
 
 
 class Latest:
@@ -106,7 +84,7 @@ class Latest:
 
     def chosen(self, cells: Mask) -> list[Mask]:
         """For each column, which of its cases in these cells pass the filter."""
-        wanted = allowed_cases(self.cases, self.filter, np.arange(len(self.cases.cell_of)), cells)
+        wanted = allowed_cases(self.cases, self.filter, cells)
         if self.filter.differs:
             seen = np.zeros((len(STANDINGS), len(wanted)), bool)
             for column in self.columns:

@@ -9,8 +9,10 @@ from fastapi import APIRouter, Response
 from opboard.models import FAILURES, Segment
 from opboard_server.errors import NotFound
 from opboard_server.matrix.latest import STANDINGS, Column
-from opboard_server.regressions.store import Where, count_causes, list_causes
+from opboard_server.regressions.store import count_causes, list_causes
+from opboard_server.regressions.where import Where
 from opboard_server.runs.store import Run, complete_runs
+from opboard_web import formats
 from opboard_web.routes.grid import Colour, Grid, Order
 from opboard_web.routes.latest import KEYS, Latest
 from opboard_web.routes.visit import Visit, page
@@ -37,13 +39,14 @@ def overview(
         named = (column for column in latest.every_column if latest.place(column)["place"] == against)
         base = next(named, next(iter(latest.every_column), None))
         grid = Grid(latest, latest.cells, colour, base, sort)
-        backends = summaries(latest, with_trends=not visit.q)  # a filtered page does not show them
+        backends = [] if visit.q else summaries(latest)  # a filtered page does not show them
         unresolved = Where(found.id, latest.branch)
         return visit.answer(
             "overview.html",
-            {"matrix": grid.items, "backends": lambda: map(_for_download, backends)},
+            {"matrix": grid.items, "backends": lambda: map(_for_download, summaries(latest))},
             **latest.context(),
             backends=backends,
+            stale=_stale_runs(latest),
             places=[place["place"] for place in latest.places.values()],
             against=base and latest.place(base)["place"],
             causes=list_causes(connection, unresolved, max(len(backends) * 2 // 3 + 1, 2)),
@@ -55,11 +58,10 @@ def overview(
         )
 
 
-def summaries(latest: Latest, *, with_trends: bool = True) -> list[dict[str, Any]]:
+def summaries(latest: Latest) -> list[dict[str, Any]]:
     """Each backend as a whole, whatever the filter."""
     history = defaultdict(list)
-    where = {"project_id": latest.project.id, "branch": latest.branch}
-    for run in complete_runs(latest.connection, _TREND_RUNS, **where) if with_trends else ():
+    for run in complete_runs(latest.connection, _TREND_RUNS, project_id=latest.project.id, branch=latest.branch):
         history[run.stream_id].append(run)
 
     def ops(numbers: Any) -> set[str]:
@@ -85,15 +87,22 @@ def _state(latest: Latest, column: Column, history: dict[int, list[Run]]) -> dic
     return {
         "counts": counts,
         "total": sum(counts.values()),
-        "failing": sum(counts[status] for status in FAILURES),
+        "failing": formats.failing(counts),
+        "unfinished": any(formats.is_partial(run.public()) for run in sources),
         "trend": [run.counts["pass"] / max(sum(run.counts.values()), 1) for run in history.get(widest.stream_id, ())],
         "run": sources[-1].public(),
-        "stale": [run.public() for run in {run.suite: run for run in sources if latest.is_stale(run)}.values()],
+        "stale": any(map(latest.is_stale, sources)),
     }
+
+
+def _stale_runs(latest: Latest) -> list[dict[str, Any]]:
+    """The last of each backend and suite."""
+    stale = (run for column in latest.every_column for run in column.sources if latest.is_stale(run))
+    return [run.public() for run in {(run.backend, run.hardware, run.suite): run for run in stale}.values()]
 
 
 def _for_download(backend: dict[str, Any]) -> dict[str, Any]:
     run = backend["run"]
     kept = {name: backend[name] for name in ("backend", "hardware", "operators", "total")}
     last = {"run": run["id"], "revision": run["revision"], "started_at": run["started_at"]}
-    return {**kept, **backend["counts"], **last, "stale": bool(backend["stale"])}
+    return {**kept, **backend["counts"], **last, "stale": backend["stale"], "unfinished": backend["unfinished"]}

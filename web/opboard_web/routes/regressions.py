@@ -1,6 +1,5 @@
 """What needs me?"""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -11,22 +10,23 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, TypeAdapter
 
-from opboard.gate_report import KINDS
+from opboard.answers import Regression
+from opboard.gate_report import KINDS, Kind
 from opboard.models import Segment
 from opboard_server.access.guards import Writer
 from opboard_server.database import Connection, lock
 from opboard_server.errors import NotFound
-from opboard_server.http import Form, Store
+from opboard_server.http import Form, PathId, Store
 from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import Project, branches, main_branch, shown_branch
 from opboard_server.regressions import store
-from opboard_server.regressions.endpoints import PathId
 from opboard_server.regressions.states import STATES, UNRESOLVED, State
-from opboard_server.regressions.store import Cause, Regression, Where
+from opboard_server.regressions.store import Cause
 from opboard_server.regressions.triage import DECISION, triage
+from opboard_server.regressions.where import Where
 from opboard_web import links
 from opboard_web.filter import Filter
-from opboard_web.routes.latest import allowed_cases, allowed_cells
+from opboard_web.routes.masks import allowed_cases
 from opboard_web.routes.visit import Visit, checked, go_to, own_page
 
 router = APIRouter()
@@ -41,7 +41,6 @@ _SHELVES: dict[Shelf, tuple[State, ...]] = {
 _Id = Annotated[int | None, Query(ge=1, lt=2**31)]
 _DAYS: TypeAdapter[dict[str, float]] = TypeAdapter(dict[str, Annotated[float, Field(gt=0, le=3660)]])
 _CAUSES, _MEMBERS, _MEMBERS_ALONE = 15, 5, 200
-_MOST_MARKS = 2000
 
 
 @router.get("/p/{project}/regressions")
@@ -57,18 +56,14 @@ def regressions(visit: Visit, project: Segment, state: Shelf = "open", cause: _I
         shown = _CAUSES if cause else visit.rows or _CAUSES
         members = (visit.rows or _MEMBERS_ALONE) if cause else _MEMBERS
         causes = list(islice(_causes(connection, where, filter, shown + 1), shown + 1))
-
-        def members_of(one: Cause) -> list[Regression]:
-            listed: list[Regression] = []
-            for kind in KINDS:  # the worst first
-                if kind in one["kinds"] and filter.allows("kind", kind) and len(listed) <= members:
-                    of_kind = replace(where, cause=one["id"], kind=kind)
-                    listed += store.list_regressions(connection, of_kind, members + 1 - len(listed))
-            return listed
+        kinds = {one["id"]: [kind for kind in one["kinds"] if filter.allows("kind", kind)] for one in causes[:shown]}
+        listed = store.first_members(connection, where, kinds, members + 1)
 
         def every() -> Iterator[Regression]:
-            listed = store.list_regressions(connection, where, 10**6)
-            return (one for one in listed if filter.allows_row(one, "backend", "hardware", "kind"))
+            before = None
+            while rows := store.list_regressions(connection, where, 5000, before):
+                yield from (one for one in rows if filter.allows_row(one, "backend", "hardware", "kind"))
+                before = rows[-1]["id"]
 
         return visit.answer(
             "regressions.html",
@@ -79,7 +74,7 @@ def regressions(visit: Visit, project: Segment, state: Shelf = "open", cause: _I
             branches=branches(connection, found),
             shelf=state,
             alone=bool(cause),
-            causes=[(one, members_of(one)) for one in causes[:shown]],
+            causes=[(one, listed[one["id"]]) for one in causes[:shown]],
             members=members,
             has_more=len(causes) > shown,
             done=done and _own_cause(connection, found, done),
@@ -110,8 +105,7 @@ def _narrowed(connection: Connection, where: Where, filter: Filter) -> Where:
     where = replace(where, kind=kinds[0]) if len(kinds) == 1 else where
     if not any(map(filter.has, ("op", "dtype", "case"))):
         return where
-    cases = catalog(connection, where.project_id)
-    wanted = allowed_cases(cases, filter, np.arange(len(cases.cell_of)), allowed_cells(cases, filter))
+    wanted = allowed_cases(catalog(connection, where.project_id), filter)
     return replace(where, case_ids=np.flatnonzero(wanted).tolist())
 
 
@@ -125,10 +119,7 @@ def _causes(connection: Connection, where: Where, filter: Filter, step: int) -> 
         before, step = found[-1]["id"], 200
 
 
-def marks(connection: Connection, project: Project, branch: str, ids: list[int]) -> dict[str, set[str]]:
+def marks(connection: Connection, project: Project, branch: str, ids: list[int]) -> dict[str, set[Kind]]:
     """By run id, the kinds of regression that these cases first showed in it."""
     worse = [state for state in STATES if state != "improved"]
-    kinds: dict[str, set[str]] = defaultdict(set)
-    for one in store.list_regressions(connection, Where(project.id, branch, worse, case_ids=ids), _MOST_MARKS):
-        kinds[one["run"]].add(one["kind"])
-    return kinds
+    return store.kinds_by_run(connection, Where(project.id, branch, worse, case_ids=ids))

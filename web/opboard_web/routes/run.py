@@ -12,12 +12,13 @@ from opboard_server.gate.service import gate
 from opboard_server.matrix.latest import PASS, STANDINGS, WORST_FIRST
 from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import get_project, main_branch
-from opboard_server.regressions.store import Where, list_causes
+from opboard_server.regressions.store import list_causes
+from opboard_server.regressions.where import Where
 from opboard_server.results.store import read_results, read_snapshot
 from opboard_server.runs.store import Run, list_runs, run_before
 from opboard_web import failures
 from opboard_web.filter import Filter
-from opboard_web.routes.latest import allowed_cases, allowed_cells, allowed_standings
+from opboard_web.routes.masks import allowed_cases, allowed_standings
 from opboard_web.routes.visit import Visit
 
 router = APIRouter()
@@ -29,11 +30,10 @@ _RANK = np.array([WORST_FIRST.index(standing) for standing in STANDINGS])
 _RUN_KEYS = ("backend", "hardware", "branch", "suite", "revision", "state")
 
 
-def worst_first(connection: Connection, run: Run, filter: Filter) -> tuple[list[int], int]:
+def _worst_first(connection: Connection, run: Run, filter: Filter) -> tuple[list[int], int]:
     """The ids of the run's cases that pass the filter, and how many at the front did not pass."""
     snapshot = read_snapshot(connection, run)
-    cases = catalog(connection, run.project_id)
-    chosen = allowed_cases(cases, filter, snapshot.ids, allowed_cells(cases, filter))
+    chosen = allowed_cases(catalog(connection, run.project_id), filter)[snapshot.ids]
     chosen &= allowed_standings(filter)[snapshot.status]
     status = snapshot.status[chosen]
     order = np.lexsort((-snapshot.budget_used[chosen], _RANK[status]))
@@ -45,7 +45,7 @@ def run_page(visit: Visit, id: Segment) -> Response:
     filter = visit.filter("op", "dtype", "case", "status")
     with visit.database.read() as connection:
         run = visit.caller.run(connection, id)
-        ids, not_passing = worst_first(connection, run, filter)
+        ids, not_passing = _worst_first(connection, run, filter)
         shown, grouped = visit.rows or _ROWS, min(not_passing, _MOST_GROUPED)
         results: list[Result] = read_results(connection, run, ids[: max(shown, grouped)])
         previous = run_before(connection, run)

@@ -11,8 +11,7 @@ from opboard.models import Segment
 from opboard_server.access.guards import Writer
 from opboard_server.fleet import agents, jobs, schedules
 from opboard_server.fleet.dispatch import Dispatch
-from opboard_server.http import Form, Store
-from opboard_server.regressions.endpoints import PathId
+from opboard_server.http import Form, PathId, Store
 from opboard_web import links
 from opboard_web.filter import Filter
 from opboard_web.routes.visit import Visit, checked, go_to

@@ -9,9 +9,8 @@ from pydantic import TypeAdapter
 from opboard.models import Name, Segment
 from opboard_server.access import tokens
 from opboard_server.access.guards import Admin
-from opboard_server.http import Form, Store
+from opboard_server.http import Form, PathId, Store
 from opboard_server.projects.store import choose_main_branch, list_projects
-from opboard_server.regressions.endpoints import PathId
 from opboard_server.retention.policy import RETENTION, retention_days, set_retention
 from opboard_server.webhooks import messages
 from opboard_server.webhooks import store as webhooks
