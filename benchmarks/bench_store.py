@@ -130,6 +130,8 @@ def measure(url, folder, story, commits, reads, repeats):
     runs = [bodies(story.run(backend, commits)) for backend in range(BACKENDS)]
     with serve(url) as board:
         forget(board, "new", "pull")
+        with timed(figures["the overview, just after the server's start"]):
+            board.http.get(f"{board.url}/p/kernels").raise_for_status()
         causes = board.items("/causes", project=board.project, state="all")
         largest = max(causes, key=lambda cause: sum(cause["kinds"].values()))["id"]
         for turn, read in enumerate(reads * repeats):

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import JSON, Connection, MetaData, NullPool, Table, create_engine, exc, func, insert, literal, select
+from sqlalchemy import JSON, Connection, MetaData, NullPool, Table, create_engine, func, insert, literal, select
 
 import opboard_migrations
-from opboard.errors import BadInput, OpboardError
-from opboard_server.database import MIGRATIONS_LOCK, Database, lock
-from opboard_server.errors import Unavailable
+from opboard.errors import BadInput
+from opboard_server.database import MIGRATIONS_LOCK, Database, as_bad_input, lock
 
 _ROWS_AT_ONCE = 500
 
@@ -22,7 +21,7 @@ def back_up(url: str, path: Path) -> int:
         raise BadInput(f"{path} exists, and a backup overwrites nothing")
     if not path.parent.is_dir():
         raise BadInput(f"cannot write {path}: its folder does not exist")
-    with closing(Database(url, migrate=False)) as database, _explained(f"cannot back up {database} to {path}"):
+    with closing(Database(url, migrate=False)) as database, as_bad_input(f"cannot back up {database} to {path}"):
         if database.url.get_backend_name() == "sqlite" and not Path(database.url.database or "").is_file():
             raise BadInput(f"there is no database {database}")
         # Only its owner can read it, and it gets its name once it is whole and on disk.
@@ -40,7 +39,7 @@ def restore(path: Path, url: str) -> int:
         raise BadInput(f"there is no file {path}")
     with (
         closing(Database(url, migrate=False)) as database,
-        _explained(f"cannot restore {path} to {database}"),
+        as_bad_input(f"cannot restore {path} to {database}"),
         _file(path, "ro") as source,
     ):
         if (damage := source.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
@@ -51,15 +50,6 @@ def restore(path: Path, url: str) -> int:
             runs = _copy(source, target, str(path))
             opboard_migrations.upgrade(target)
     return runs
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (Unavailable, exc.DBAPIError, opboard_migrations.UnknownSchema) as error:
-        cause = error.__cause__ if isinstance(error, Unavailable) else error
-        raise OpboardError(f"{what}: {' '.join(str(getattr(cause, 'orig', cause)).split())}") from None
 
 
 @contextmanager

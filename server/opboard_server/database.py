@@ -33,7 +33,7 @@ from opboard.models import dumps
 from opboard_server.errors import DiskFull, Unavailable
 
 # The pages pass a `Connection` on, and import it from here.
-__all__ = ["Connection", "Database", "among", "insert_if_absent", "insert_rows", "lock"]
+__all__ = ["Connection", "Database", "among", "as_bad_input", "insert_if_absent", "insert_rows", "lock"]
 
 _WAIT_S = 45  # for a lock or a connection: less than a client waits for its answer
 MIGRATIONS_LOCK = "migrations"
@@ -58,14 +58,12 @@ class Database:
         if not migrate:
             return
         try:
-            with self.write() as connection:
+            with as_bad_input(f"cannot open the database {self}"), self.write() as connection:
                 lock(connection, MIGRATIONS_LOCK)
                 opboard_migrations.upgrade(connection)
-        except (Unavailable, exc.DBAPIError, opboard_migrations.UnknownSchema) as error:
+        except BadInput:
             self.close()
-            cause = error.__cause__ if isinstance(error, Unavailable) else error
-            reason = " ".join(str(getattr(cause, "orig", cause)).split())
-            raise BadInput(f"cannot open the database {self}: {reason}") from None
+            raise
 
     def __str__(self) -> str:
         return str(self.url.set(query={}))  # without any password
@@ -120,6 +118,16 @@ def insert_rows(connection: Connection, table: Table, names: Sequence[str], rows
         columns = [list(column) for column in zip(*rows, strict=True)]
         arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in names)
         connection.exec_driver_sql(f"INSERT INTO {into} SELECT * FROM unnest({arrays})", tuple(columns))
+
+
+@contextmanager
+def as_bad_input(what: str) -> Iterator[None]:
+    """For commands: a database's fault in one line, in the driver's own words."""
+    try:
+        yield
+    except (Unavailable, exc.DBAPIError, opboard_migrations.UnknownSchema) as error:
+        cause = error.__cause__ if isinstance(error, Unavailable) else error
+        raise BadInput(f"{what}: {' '.join(str(getattr(cause, 'orig', cause)).split())}") from None
 
 
 @contextmanager

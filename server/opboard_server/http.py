@@ -1,17 +1,16 @@
-"""What all endpoints share: the database, bounded request bodies, JSON answers and paging."""
+"""What all endpoints share: the database, bounded request bodies and JSON answers."""
 
 import gzip
 import io
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Annotated, Any, Generic, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
 import orjson
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Path, Request, Response
 from pydantic import TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from opboard.models import dumps, explain
 from opboard_server.database import Database
@@ -31,6 +30,7 @@ async def _database(request: Request) -> Database:
 
 
 Store = Annotated[Database, Depends(_database)]
+PathId = Annotated[int, Path(ge=1, lt=2**31)]
 
 
 class Json(Response):
@@ -40,37 +40,6 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return dumps(content)
-
-
-class Page(TypedDict, Generic[T]):
-    items: list[T]
-    next: str | None
-
-
-@dataclass(frozen=True)
-class Paging:
-    limit: int
-    after: int | None = None  # the key of the last item that the caller has
-
-    def page(self, items: list[T], keys: Sequence[int]) -> Page[T]:
-        """`keys` belong to the items from here on; one more than `limit` of them shows that a page follows."""
-        more = len(keys) > self.limit
-        return {"items": items[: self.limit], "next": str(keys[self.limit - 1]) if more else None}
-
-
-def paged(usual: int) -> Any:
-    """The dependency that reads `limit` and `cursor`."""
-
-    async def paging(
-        limit: Annotated[int, Query(ge=1, description="A page holds at most 10,000 items, whatever is asked.")] = usual,
-        cursor: Annotated[str | None, Query(pattern=r"^[0-9]{0,9}$", description="`next` of the page before.")] = None,
-    ) -> Paging:
-        return Paging(min(limit, 10_000), int(cursor) if cursor else None)
-
-    return Depends(paging)
-
-
-Paged = Annotated[Paging, paged(1000)]
 
 
 @dataclass(frozen=True)

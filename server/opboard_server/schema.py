@@ -102,6 +102,7 @@ runs = Table(
     Column("counts", JSON, nullable=False),
     Column("environment", JSON, nullable=False),
     Column("timed", Boolean),  # whether any result has a time; null until it is analysed
+    Column("highest_case", Integer),  # of its results' case ids; null: not known
     Index("ix_runs_order", "stream_id", "committed_at", "started_at", "id"),
     Index("ix_runs_project", "project_id", "key"),
     Index("ix_runs_project_order", "project_id", "committed_at", "started_at", "id"),

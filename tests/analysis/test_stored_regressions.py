@@ -93,6 +93,24 @@ def test_a_suite_that_runs_in_many_selections_has_regressions_too(board):
     assert [(one["kind"], one["op"]) for one in regressions(board)] == [("accuracy", "exp"), ("status", "sum")]
 
 
+@pytest.mark.parametrize("cases", [3, 600])
+def test_filters_by_name_choose_causes_by_their_members_in_that_state(board, cases):
+    def run(**failing):
+        board.run(
+            result(op, case=str(n), status="fail" if n in failing.get(op, ()) else "pass")
+            for op in ("sum", "exp")
+            for n in range(cases)
+        )
+
+    run()
+    run(sum=[1], exp=[1, 2])
+    run(exp=[1, 2])
+    assert [len(causes(board, op=op)) for op in ("sum", "exp", "absent")] == [0, 1, 0]
+    assert [len(causes(board, op=op, state="fixed")) for op in ("sum", "exp")] == [1, 0]
+    assert [one["case"] for one in regressions(board, op="exp", limit=1)] == ["2", "1"]
+    assert [one["op"] for one in regressions(board, case="1", state=["open", "fixed"])] == ["exp", "sum"]
+
+
 def test_causes_count_what_is_on_record_whatever_happens(board):
     rng, ids = random.Random(3), []
     for commit in rng.sample(range(16), 16):

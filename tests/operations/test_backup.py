@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import stat
 from contextlib import closing
@@ -15,11 +16,12 @@ from tests.support.restarts import Restartable
 from tests.support.servers import result
 
 FIRST_SCHEMA = Path(__file__).with_name("first_schema.sql")
+LISTS = ("/runs", "/regressions", "/causes", "/jobs", "/matrix")
 ODD = result(case="é 'odd'", status="fail", max_abs_error="inf", message="a\0b", evidence={"actual": "nan"})
 
 
 def everything(board):
-    lists = {path: board.items(path, project="kernels") for path in ("/runs", "/regressions", "/jobs", "/matrix")}
+    lists = {path: board.items(path, project="kernels") for path in LISTS}
     return lists, [board.items(f"/runs/{run['id']}/results") for run in lists["/runs"]], board.items("/tokens")
 
 
@@ -66,10 +68,22 @@ def test_a_database_of_the_first_schema_opens_whole(first_schema, database_url, 
         assert opboard_migrations.current(connection) == "0001"
     with Restartable(database_url) as board:
         assert board.items("/runs/old/results") == [result(times_ns=[1.5, 2], input_digest="9f2c41d07ab3e655"), ODD]
+        assert board.items("/history", project="kernels", op="add", dtype="float32", case=ODD["case"])
         assert board.get("/runs/old")["environment"] == {"torch": "2.13.0"}
         assert board.finish("open")["counts"]["pass"] == 1
         board.run([result(status="crash"), ODD], commit=5)
         assert [one["before"] for one in board.items("/regressions", project="kernels")] == ["pass"]
+
+
+def test_causes_from_before_the_tallies_are_counted(backup, tmp_path):
+    path, (expected, *_) = backup
+    with closing(sqlite3.connect(shutil.copy(path, tmp_path / "third.db"))) as file:
+        file.executescript("""
+            DROP TABLE tallies; DROP INDEX ix_changes_case_id; DROP INDEX ix_runs_project_order;
+            ALTER TABLE runs DROP COLUMN highest_case; UPDATE alembic_version SET version_num = '0003'
+        """)
+    with Restartable(f"sqlite:///{tmp_path}/third.db") as board:
+        assert board.items("/causes", project="kernels") == expected["/causes"] != []
 
 
 def test_a_bad_backup_is_named_and_leaves_the_database_empty(first_schema, database_url):

@@ -140,6 +140,14 @@ def test_the_first_result_stands_however_the_calls_overlap(board):
     check()
 
 
+def test_results_with_large_evidence_come_back_from_several_calls(board):
+    sent = [result(case=str(n), evidence={"values": f"{n} " * 80_000}) for n in range(24)]
+    id = board.run(sent[::2], finish=False)
+    board.post(id, sent[1::2])
+    board.finish(id)
+    assert board.items(f"/runs/{id}/results") == sent[::2] + sent[1::2]
+
+
 def test_a_finished_run_takes_repeats_but_no_new_case(board):
     id = board.run([result()])
     assert board.post(id, [result(status="fail")]) == {"stored": 0, "repeated": 1}
@@ -245,6 +253,18 @@ def test_history_is_in_commit_order_whatever_the_arrival(board):
     assert errors(backend="eager:cuda") == [7]
     assert errors(branch="topic") == [9]
     assert errors(runs=2) == errors(runs=2, limit=1) == [3, 4, 7]
+
+
+def test_history_passes_over_runs_that_lack_the_case(board):
+    old = [result(case=str(n)) for n in range(200)]
+    board.run(old)
+    id = board.run([result(case="new")], finish=False)
+    board.post(id, old[:3])
+    board.finish(id)
+    board.run(old[:1])
+    last = board.run([*old, result(case="new"), result(case="newer")])
+    points = board.items("/history", project=board.project, op="add", dtype="float32", case="new", limit=1)
+    assert [point["run"] for point in points] == [id, last]
 
 
 def test_a_catalog_in_use_does_not_change_under_its_reader(board):

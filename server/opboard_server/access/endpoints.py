@@ -5,7 +5,8 @@ from fastapi import APIRouter
 from opboard_server.access import tokens
 from opboard_server.access.guards import Admin
 from opboard_server.access.tokens import NEW_TOKEN, NewToken, Token
-from opboard_server.http import Json, Page, Paged, SmallBody, Store, takes
+from opboard_server.http import Json, SmallBody, Store, takes
+from opboard_server.paging import Page, Paged
 
 router = APIRouter(tags=["tokens"])
 

@@ -9,8 +9,8 @@ from opboard_server.access.guards import Reader, Writer
 from opboard_server.fleet import agents, jobs, schedules
 from opboard_server.fleet.dispatch import Dispatch, lease_for, lock_fleet
 from opboard_server.fleet.schedules import NEW_SCHEDULE, Schedule
-from opboard_server.http import Json, Page, Paged, SmallBody, Store, takes
-from opboard_server.regressions.endpoints import PathId
+from opboard_server.http import Json, PathId, SmallBody, Store, takes
+from opboard_server.paging import Page, Paged
 
 router = APIRouter(tags=["fleet"])
 
@@ -100,8 +100,8 @@ def list_agents(caller: Reader, database: Store, paging: Paged, project: Segment
     caller.check_project(project)
     with database.read() as connection:
         every = [agent.public() for agent in agents.list_agents(connection, project)]
-    start = paging.after or 0
-    return Json(paging.page(every[start:], range(start + 1, len(every) + 1)))
+    places = paging.part(len(every))
+    return Json(paging.page([every[at] for at in places], places))
 
 
 @router.post("/schedules", response_model=Schedule, openapi_extra=takes(NEW_SCHEDULE))

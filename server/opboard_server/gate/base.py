@@ -1,6 +1,6 @@
 """Choosing the run that another is judged against."""
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from opboard_server.analysis.series import ORDER, Series
 from opboard_server.runs.store import COMPLETE, Run
@@ -30,8 +30,8 @@ def default_base(connection: Connection, head: Run, main_branch: str) -> Run | N
     moment = None
     if head.base_revision:
         at_revision = runs.c.revision == head.base_revision
-        dated = select(func.min(runs.c.committed_at)).where(runs.c.project_id == head.project_id, at_revision)
-        moment = connection.scalar(dated)
+        dated = select(runs.c.committed_at).where(runs.c.project_id == head.project_id, at_revision)
+        moment = min(connection.scalars(dated), default=None)  # for SQL's min(), SQLite would walk all runs by date
         if moment and (base := last_other(latest(at_revision, runs.c.committed_at >= moment))):
             return base
     earlier = runs.c.committed_at <= (moment or head.committed_at)

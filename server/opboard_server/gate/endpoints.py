@@ -5,7 +5,8 @@ from opboard.gate_report import EnvironmentChange, GateReport
 from opboard.models import Segment
 from opboard_server.access.guards import Reader
 from opboard_server.gate import service
-from opboard_server.http import Json, Page, Paged, Store
+from opboard_server.http import Json, Store
+from opboard_server.paging import Page, Paged
 
 router = APIRouter(tags=["regressions"])
 
@@ -31,7 +32,7 @@ def compare(caller: Reader, database: Store, base: Segment, head: Segment, pagin
     """What differs between two runs, worst first. `time_ratio` is head over base, as a geometric mean."""
     with database.read() as connection:
         found = service.compare_runs(connection, caller.run(connection, base), caller.run(connection, head))
-    start = 0 if paging.after is None else paging.after + 1
-    items = found.differences(slice(start, start + paging.limit + 1))
+    places = paging.part(len(found.changes))
+    items = found.differences(slice(places.start, places.stop))
     summary = {name: getattr(found, name) for name in ("common", "time_ratio", "commits", "environment")}
-    return Json({**paging.page(items, list(range(start, start + len(items)))), "total": len(found.changes), **summary})
+    return Json({**paging.page(items, places), "total": len(found.changes), **summary})

@@ -8,9 +8,10 @@ from opboard.answers import Cell, Standing
 from opboard.dtypes import canonical_dtype
 from opboard.models import Name, Segment
 from opboard_server.access.guards import Reader
-from opboard_server.http import Json, Page, Paging, Store, paged
+from opboard_server.http import Json, Store
 from opboard_server.matrix.details import cell_items
 from opboard_server.matrix.latest import columns
+from opboard_server.paging import Page, Paging, paged
 from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import shown_branch
 

@@ -2,7 +2,8 @@ from fastapi import APIRouter
 
 from opboard.answers import Project
 from opboard_server.access.guards import Reader
-from opboard_server.http import Json, Page, Paged, Store
+from opboard_server.http import Json, Store
+from opboard_server.paging import Page, Paged
 from opboard_server.projects import store
 
 router = APIRouter(tags=["projects"])

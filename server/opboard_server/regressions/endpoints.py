@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Query
 from typing_extensions import TypedDict
 
 from opboard.answers import Regression
@@ -9,7 +9,8 @@ from opboard.gate_report import Kind
 from opboard.models import CaseName, Name, Segment
 from opboard_server.access.guards import Reader, Writer
 from opboard_server.database import lock
-from opboard_server.http import Json, Page, Paged, Paging, SmallBody, Store, paged, takes
+from opboard_server.http import Json, PathId, SmallBody, Store, takes
+from opboard_server.paging import Page, Paged, Paging, paged
 from opboard_server.projects.catalog import catalog
 from opboard_server.projects.store import shown_branch
 from opboard_server.regressions import store
@@ -21,7 +22,6 @@ from opboard_server.regressions.where import Where
 
 router = APIRouter(tags=["regressions"])
 
-PathId = Annotated[int, Path(ge=1, lt=2**31)]
 _States = Annotated[list[State | Literal["all"]] | None, Query(description="Default: `open` and `acknowledged`.")]
 
 
@@ -108,5 +108,5 @@ def list_flaky_cases(caller: Reader, database: Store, id: Segment, paging: Paged
     """The cases that flipped three times or more in the 20 runs that end with this one."""
     with database.read() as connection:
         keys = flaky_cases(connection, caller.run(connection, id))
-    places = list(range(len(keys)))[0 if paging.after is None else paging.after + 1 :][: paging.limit + 1]
+    places = paging.part(len(keys))
     return Json(paging.page([dict(zip(("op", "dtype", "case"), keys[at], strict=True)) for at in places], places))

@@ -11,18 +11,8 @@ from opboard.dtypes import canonical_dtype
 from opboard.models import RESULT_BATCH, CaseName, Name, Result, Segment, Status
 from opboard_server.access.guards import Caller, Reader, Writer
 from opboard_server.database import Database
-from opboard_server.http import (
-    MAX_BODY_BYTES,
-    Body,
-    Json,
-    Page,
-    Paged,
-    Paging,
-    Store,
-    paged,
-    read_body,
-    takes,
-)
+from opboard_server.http import MAX_BODY_BYTES, Body, Json, Store, read_body, takes
+from opboard_server.paging import Page, Paged, Paging, paged
 from opboard_server.projects.store import shown_branch
 from opboard_server.results import history, store
 from opboard_server.results.ingest import Receipt, add_results

@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection, exists, func
 
 from opboard.analysis.history import CaseKey
 from opboard.answers import Point
 from opboard_server.errors import NotFound
-from opboard_server.http import Page, Paging
+from opboard_server.paging import Page, Paging
 from opboard_server.projects.catalog import Catalog, catalog
+from opboard_server.results.chunks import BLOCK
 from opboard_server.results.store import Fields, named, read_fields
 from opboard_server.runs.store import Run, latest_keys, matching, runs_after
-from opboard_server.schema import runs
+from opboard_server.schema import chunks, runs
 
 
 def case_id(connection: Connection, project_id: int, key: CaseKey) -> int:
@@ -36,12 +37,18 @@ def point(run: Run, cases: Catalog, id: int, fields: Fields) -> Point:
     return cast(Point, {**named(cases, id, fields), **place, **when})
 
 
+def _may_have(id: int) -> ColumnElement[bool]:
+    """Passes over the runs of other suites, and those from before the case was added, without unpacking them."""
+    has_block = exists().where(chunks.c.run_key == runs.c.key, chunks.c.block == id // BLOCK)
+    return (func.coalesce(runs.c.highest_case, id) >= id) & has_block
+
+
 def history_page(
     connection: Connection, project_id: int, id: int, paging: Paging, depth: int | None, **where: Any
 ) -> Page[Point]:
     """The points that follow the run named by the cursor, in all runs or in each stream's last `depth`."""
     recent = [runs.c.key.in_(latest_keys(connection, depth, project_id=project_id, **where))] if depth else []
-    chosen = (runs.c.project_id == project_id, *matching(**where), *recent)
+    chosen = (runs.c.project_id == project_id, *matching(**where), *recent, _may_have(id))
     found: list[Point] = []
     keys: dict[str, int] = {}
     after = paging.after

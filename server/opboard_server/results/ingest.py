@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import zstandard
@@ -23,7 +23,8 @@ from opboard_server.schema import chunks, snapshots
 _LEVEL = 1
 _MOST_SNAPSHOT_PIECES = 16
 _LARGE_PIECE = 2000  # results
-_BLOCKS_MERGED_AT_ONCE = 32
+_BLOCKS_MERGED_AT_ONCE = 16
+_MOST_MERGED_BYTES = 2**22
 
 
 class Receipt(TypedDict):
@@ -54,7 +55,8 @@ def add_results(connection: Connection, run: Run, batches: Iterable[Batch]) -> R
         sent += len(keys)
     if stored := int(added.sum()):
         counts = {status: count + int(added[STATUS_CODES[status]]) for status, count in run.counts.items()}
-        update_run(connection, run, batches=number, counts=counts, state="open", updated_at=datetime.now(UTC))
+        sizes = {"batches": number, "counts": counts, "highest_case": int(held.max())}
+        update_run(connection, run, **sizes, state="open", updated_at=datetime.now(UTC))
     return {"stored": stored, "repeated": sent - stored}
 
 
@@ -68,13 +70,21 @@ def compact(connection: Connection, run: Run) -> None:
     of_run = chunks.c.run_key == run.key
     split = connection.scalars(select(chunks.c.block).where(of_run).group_by(chunks.c.block).having(func.count() > 1))
     blocks = sorted(split)
-    decompressor = zstandard.ZstdDecompressor()
     for start in range(0, len(blocks), _BLOCKS_MERGED_AT_ONCE):
-        taken = delete(chunks).where(of_run, chunks.c.block.in_(blocks[start : start + _BLOCKS_MERGED_AT_ONCE]))
-        rows = connection.execute(taken.returning(*(chunks.c[name] for name in Chunk._fields)))
-        id_pieces, pieces = zip(*(unpack(Chunk(*row), decompressor) for row in rows), strict=True)
-        ids, order = np.unique(np.concatenate(id_pieces), return_index=True)
-        _write_chunks(connection, run, 0, ids, Columns.joined(pieces).take(order))
+        _merge_chunks(connection, run, blocks[start : start + _BLOCKS_MERGED_AT_ONCE])
+
+
+def _merge_chunks(connection: Connection, run: Run, blocks: list[int]) -> None:
+    these = (chunks.c.run_key == run.key, chunks.c.block.in_(blocks))
+    query = select(*(chunks.c[name] for name in Chunk._fields)).where(*these).execution_options(binary=True)
+    stored = list(starmap(Chunk, connection.execute(query)))
+    if sum(zstandard.frame_content_size(frame) for chunk in stored for frame in chunk if frame) > _MOST_MERGED_BYTES:
+        return  # parsed, they could fill the memory, and readers take pieces too
+    decompressor = zstandard.ZstdDecompressor()
+    id_pieces, pieces = zip(*(unpack(chunk, decompressor) for chunk in stored), strict=True)
+    ids, order = np.unique(np.concatenate(id_pieces), return_index=True)
+    connection.execute(delete(chunks).where(*these))
+    _write_chunks(connection, run, 0, ids, Columns.joined(pieces).take(order))
 
 
 def _write_chunks(connection: Connection, run: Run, batch: int, ids: NDArray[np.intp], results: Columns) -> None:

@@ -41,7 +41,8 @@ def read_batches(body: Body) -> Iterator[Batch]:
             yield Batch.joined(pieces)
             pieces, size = [], 0
         pieces.append(Batch.of(_parse(document, done)))
-        done, size = done + len(pieces[-1].keys), size + len(document)
+        done += len(pieces[-1].keys)
+        size += max(len(document), pieces[-1].results.samples.nbytes)
     yield Batch.joined(pieces)
 
 

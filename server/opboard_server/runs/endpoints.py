@@ -7,7 +7,8 @@ from typing_extensions import TypedDict
 from opboard.answers import Run, RunState
 from opboard.models import RUN_INFO, Name, Segment
 from opboard_server.access.guards import Reader, Writer
-from opboard_server.http import Json, Page, Paging, SmallBody, Store, check_object, paged, takes
+from opboard_server.http import Json, SmallBody, Store, check_object, takes
+from opboard_server.paging import Page, Paging, paged
 from opboard_server.runs import lifecycle, store
 
 router = APIRouter(tags=["runs"])

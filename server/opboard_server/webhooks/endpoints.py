@@ -2,8 +2,8 @@ from fastapi import APIRouter, Request
 
 from opboard.models import Segment
 from opboard_server.access.guards import Admin
-from opboard_server.http import Json, Page, Paged, SmallBody, Store, takes
-from opboard_server.regressions.endpoints import PathId
+from opboard_server.http import Json, PathId, SmallBody, Store, takes
+from opboard_server.paging import Page, Paged
 from opboard_server.webhooks import messages, store
 from opboard_server.webhooks.store import SETTINGS, NewWebhook, Webhook
 
