@@ -225,4 +225,5 @@ def test_the_short_cut_for_indices_agrees_with_sympy():
     terms = [sympy.Integer(1), *symbols, symbols[0] * (symbols[1] + 1), symbols[2] / 2]
     for _ in range(150):
         index = sum(rng.choice([1, -1, 2, 6, -16, 67]) * term for term in rng.sample(terms, rng.randint(1, 4)))
-        assert compiling.simplified(index) == sympy.simplify(index)
+        for rewrite in (sympy.simplify, sympy.expand):
+            assert compiling.unless_a_plain_sum(rewrite, index) == rewrite(index)

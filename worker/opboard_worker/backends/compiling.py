@@ -1,7 +1,8 @@
 """How torch's compilers are set while they compile a case."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -31,13 +32,15 @@ def compiling() -> Iterator[None]:
 
 @contextmanager
 def _without_idle_work() -> Iterator[None]:
-    """A third of a small graph's time goes to work that leaves no mark on the generated code."""
+    """A third of a small graph's time goes to work that leaves no mark on the generated kernels."""
     replacements: list[tuple[object, str, object]] = [
-        # These three feed logs. The first flushes the processor's caches to time the guards.
+        # These four feed logs. The first flushes the processor's caches to time the guards.
         (torch._dynamo.guards, "profile_guard_manager", lambda *_: 0.0),
+        (torch._dynamo.utils, "_get_dynamo_config_for_logging", lambda: None),
         (torch._dynamo.utils, "_scrubbed_inductor_config_for_logging", lambda: None),
         (torch._dynamo.repro.after_aot, "save_graph_repro", lambda *_, **__: None),
-        (sympy, "simplify", simplified),
+        (sympy, "simplify", partial(unless_a_plain_sum, sympy.simplify)),
+        (sympy, "expand", partial(unless_a_plain_sum, sympy.expand)),
     ]
     if not torch._functorch.config.functionalize_rng_ops:
         replacements.append((PhiloxStateTracker, "reset", lambda: None))
@@ -56,10 +59,10 @@ def _is_built_for_this_processor() -> bool:
     return torch.backends.cpu.get_cpu_capability() == widest_vectors
 
 
-def simplified(expression: Any, *args: Any, simplify: Any = sympy.simplify, **options: Any) -> Any:
-    """Most indices are sums such as `67*x0 + x1 + 1`, and SymPy takes milliseconds to find nothing simpler."""
+def unless_a_plain_sum(rewrite: Callable[..., Any], expression: Any, *args: Any, **options: Any) -> Any:
+    """Most indices are sums such as `67*x0 + x1 + 1`, which SymPy takes milliseconds to leave as they are."""
     if isinstance(expression, sympy.Expr) and not (args or options):
         terms = (term.as_coeff_Mul() for term in sympy.Add.make_args(expression))
         if all(factor.is_Integer and (rest.is_Symbol or rest == 1) for factor, rest in terms):
             return expression
-    return simplify(expression, *args, **options)
+    return rewrite(expression, *args, **options)

@@ -32,6 +32,7 @@ def _environment(threads: int) -> dict[str, str]:
     return {
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",  # also for a case that compiles by itself: it may hold stale code
+        "SYMPY_CACHE_SIZE": "20000",  # Inductor meets the same indices in case after case
         "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # torch_npu without CANN would break `import torch` for every backend
         # What a crashing child prints goes into a result, so it is told no token.
         **{name: value for name, value in os.environ.items() if name not in _SECRETS},
