@@ -61,7 +61,7 @@ def logged_tests(rng):
 
 def write_report(path, tests, size):
     with path.open("w") as file:
-        written = file.write('<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite name="all">')
+        written = file.write('<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite name="pytest">')
         number = 0
         while written < size:
             written += file.write(next(tests))

@@ -56,8 +56,9 @@ def _place(group: str, name: str, type_param: str, value_param: str) -> Place:
 
 
 def _split(text: str) -> list[str]:
-    text = _DIMENSIONS.sub(" ", _COMPLEX.sub("complex ", text) if "<" in text else text)
-    return _PART.findall(text)
+    if not text:
+        return []
+    return _PART.findall(_DIMENSIONS.sub(" ", _COMPLEX.sub("complex ", text) if "<" in text else text))
 
 
 def _parts_of_name(name: str) -> Parts:

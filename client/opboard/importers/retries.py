@@ -22,9 +22,9 @@ def without_retried(batches: Batches, report: Report) -> Batches:
 
 
 def _last_tries(rows: list[Row]) -> list[Row]:
-    last = dict(zip(map(_NAME, rows), rows, strict=True))
-    if len(last) == len(rows):
+    if len(set(map(itemgetter(1), rows))) == len(rows):
         return rows
+    last = dict(zip(map(_NAME, rows), rows, strict=True))
     kept, retried = [], set()
     for row in rows:
         name, passed = _NAME(row), row[-1]["status"] == "pass"

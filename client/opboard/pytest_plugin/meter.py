@@ -136,7 +136,7 @@ def _flat(actual: Array, expected: Array) -> tuple[Array, Array]:
 
 
 def _scalar(tolerance: Any) -> float | None:
-    return float(tolerance) if type(tolerance) is float or np.ndim(tolerance) == 0 else None
+    return float(tolerance) if isinstance(tolerance, float | int) or np.ndim(tolerance) == 0 else None
 
 
 @lru_cache(maxsize=256)
