@@ -14,8 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
+from benchmarks import peers
 from opboard.analysis.detection import replay
 from opboard.analysis.gate import judge
 from opboard.analysis.history import History, runs_of
@@ -131,21 +131,10 @@ def gate(histories):
         print(f"  {label:<44}{total['blocked']:>4}/{total['runs']}{caught:>30}")
 
 
-def otava_python():
-    """Otava pins NumPy, so it gets an environment of its own, which is kept for the next time."""
-    folder = user_cache_path("opboard") / OTAVA.replace("==", "-")
-    python = folder / "bin" / "python"
-    if not (folder / "complete").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True, capture_output=True)
-        subprocess.run([python, "-m", "pip", "install", OTAVA], check=True, capture_output=True)
-        (folder / "complete").touch()
-    return python
-
-
 def beside_otava(histories):
     print(f"\nBeside {OTAVA}, on the same slowdowns of 25% and each run's fastest sample")
     try:
-        python = otava_python()
+        python = peers.environment(OTAVA) / "python"
     except subprocess.CalledProcessError as error:
         print(f"  Otava could not be installed: {error.stderr.decode(errors='replace').strip()[-200:]}")
         return
