@@ -1,12 +1,13 @@
 """How long the server takes to analyse, gate and compare a run of 50,000 made-up cases, as history grows.
 
-python -m benchmarks.bench_analysis [--database URL] [--cases N]
+python -m benchmarks.bench_analysis [--cases N]
 """
 
 import argparse
 import tempfile
 import time
 import uuid
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -21,12 +22,10 @@ from opboard_server.projects.catalog import Numbering
 from opboard_server.results.ingest import _write_snapshot
 from opboard_server.runs.lifecycle import open_run
 from opboard_server.runs.store import get_run, update_run
+from opboard_server.serving import tune_memory
+from tests.support.databases import postgres_database, postgres_server
 
 RUNS = 150
-
-
-def clocks():
-    return np.array([time.perf_counter(), time.thread_time()])
 
 
 class Story:
@@ -43,13 +42,13 @@ class Story:
         ]
         self.usual = Snapshot.of(range(cases), Columns.of(results))
 
-    def add(self, drift=1.0, failing=0, commit=None):
+    def add(self, drift=1.0, failing=0):
         """The seconds that the new run's analysis takes."""
         ids = self.usual.ids
         factors = np.where(ids % 3, drift, 1) * self.rng.lognormal(0, 0.02, len(ids))
         status = np.where(ids < failing, STATUS_CODES["fail"], self.usual.status).astype(np.uint8)
         snapshot = replace(self.usual, time_ns=(self.usual.time_ns * factors).astype(np.float32), status=status)
-        commit = len(self.runs) if commit is None else commit
+        commit = len(self.runs)
         info = {"project": self.project, "backend": "eager:cpu", "hardware": "made up", "revision": f"r{commit}"}
         info["committed_at"] = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=commit)
         with self.database.write() as connection:
@@ -58,35 +57,29 @@ class Story:
                 Numbering(connection, run.project_id).ids(self.keys)
             _write_snapshot(connection, run, 0, snapshot)
             update_run(connection, run, batches=1)
-        started = clocks()
+        started = time.perf_counter()
         with self.database.write() as connection:
             analyse(connection, run)
             update_run(connection, run, state="finished")
             self.runs.append(get_run(connection, run.id))
-        return clocks() - started
+        return time.perf_counter() - started
 
     def timed(self, call, *runs):
-        started = clocks()
+        started = time.perf_counter()
         with self.database.read() as connection:
             call(connection, *runs)
-        return clocks() - started
+        return time.perf_counter() - started
 
 
 def show(what, seconds):
     """One measurement, or the median of several."""
-    wall, cpu = np.median(np.atleast_2d(seconds), axis=0) * 1000
-    print(f"  {what:<46}{wall:>7.0f} ms{cpu:>7.0f} ms of this thread's CPU", flush=True)
+    print(f"  {what:<46}{np.median(seconds) * 1000:>7.0f} ms", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--database")
-    parser.add_argument("--cases", type=int, default=50_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        database = Database(arguments.database or f"sqlite:///{folder}/board.db")
-        story = Story(database, arguments.cases)
-        print(f"A run of {arguments.cases:,} cases on {database.url.get_backend_name()}")
+def measure(url, cases):
+    with closing(Database(url)) as database:
+        story = Story(database, cases)
+        print(f"A run of {cases:,} cases on {database.url.get_backend_name()}")
         seconds = [story.add() for _ in range(RUNS)]
         for runs in (50, RUNS):
             show(f"analysis, after {runs} runs", seconds[runs - 9 : runs])
@@ -96,10 +89,23 @@ def main():
         for _ in range(40):
             story.add(1.25)
         show("analysis, as 1,000 cases break", story.add(1.25, failing=1000))
-        show("analysis, as all the others break", story.add(1.25, failing=arguments.cases))
-        show("analysis, while all stay broken", story.add(1.25, failing=arguments.cases))
+        show("analysis, as all the others break", story.add(1.25, failing=cases))
+        show("analysis, while all stay broken", story.add(1.25, failing=cases))
         show("analysis, as all are fixed", story.add(1.25))
-        database.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=50_000)
+    cases = parser.parse_args().cases
+    tune_memory()
+    with tempfile.TemporaryDirectory() as folder, postgres_server(durable=True) as postgres:
+        measure(f"sqlite:///{folder}/board.db", cases)
+        if postgres is None:
+            print("This machine has no PostgreSQL.")
+            return
+        with postgres_database(postgres) as url:
+            measure(url, cases)
 
 
 if __name__ == "__main__":

@@ -128,6 +128,10 @@ def measure(url, folder, story, commits, reads, repeats):
     """The medians, by what was measured."""
     figures = defaultdict(list)
     runs = [bodies(story.run(backend, commits)) for backend in range(BACKENDS)]
+    sizes = {
+        "changes on record, thousands": ask(url, "SELECT count(*) FROM changes") / 1000,
+        "bytes a result, with all of that": stored_bytes(url) / (len(story.usual) * commits * BACKENDS),
+    }
     with serve(url) as board:
         forget(board, "new", "pull")
         with timed(figures["the overview, just after the server's start"]):
@@ -150,8 +154,7 @@ def measure(url, folder, story, commits, reads, repeats):
         medians = {name: statistics.median(samples) for name, samples in figures.items()}
         return medians | {
             "ingest over the floor, %": 100 * medians["ingest and analysis"] / medians["the floor"],
-            "changes on record, thousands": ask(url, "SELECT count(*) FROM changes") / 1000,
-            "bytes a result, with all of that": stored_bytes(url) / (len(story.usual) * commits * BACKENDS),
+            **sizes,
             "peak memory, MB": peak_megabytes(board.process),
         }
 

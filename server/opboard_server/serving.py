@@ -20,7 +20,7 @@ from opboard_server.database import Database, lock
 _M_ARENA_MAX = -8
 
 
-def _tune_memory() -> None:
+def tune_memory() -> None:
     # An upload makes many objects that live for one request. Searching them for cycles is wasted.
     gc.freeze()
     gc.set_threshold(100_000)
@@ -47,7 +47,7 @@ class Server:
 
     def run(self) -> None:
         """Serve until told to stop."""
-        _tune_memory()
+        tune_memory()
         self._uvicorn.run([self._socket])
 
     @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 from typing_extensions import TypedDict
 
 from opboard.analysis.causes import commits_link, environment_changes
@@ -58,8 +58,7 @@ class Cause(TypedDict):
 
 def list_regressions(connection: Connection, where: Where, most: int, before: int | None = None) -> list[Regression]:
     """The last to be found first."""
-    earlier = [changes.c.key < before] if before is not None else []
-    return _regressions(connection, _last_keys(connection, most, *where.of_changes(connection), *earlier))
+    return _regressions(connection, where.last_keys(connection, most, before))
 
 
 def first_members(
@@ -71,9 +70,7 @@ def first_members(
         end = len(keys) + most
         for kind in own:
             if len(keys) < end:
-                keys += _last_keys(
-                    connection, end - len(keys), *replace(where, cause=cause, kind=kind).of_changes(connection)
-                )
+                keys += replace(where, cause=cause, kind=kind).last_keys(connection, end - len(keys))
     members: dict[int, list[Regression]] = {cause: [] for cause in kinds}
     for regression in _regressions(connection, keys):
         members[regression["cause"]].append(regression)
@@ -94,10 +91,6 @@ def get_regression(connection: Connection, id: int) -> Regression:
     if not found:
         raise NotFound(f"there is no regression {id}")
     return found[0]
-
-
-def _last_keys(connection: Connection, most: int, *conditions: ColumnElement[bool]) -> Sequence[int]:
-    return connection.scalars(select(changes.c.key).where(*conditions).order_by(changes.c.key.desc()).limit(most)).all()
 
 
 def _regressions(connection: Connection, keys: Sequence[int]) -> list[Regression]:

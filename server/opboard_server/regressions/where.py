@@ -12,6 +12,7 @@ from opboard_server.runs.store import matching
 from opboard_server.schema import causes, changes, runs, streams, tallies
 
 _FEW_CASES = 500
+_ENDED = {"fixed", "superseded", "improved"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Where:
             case_id = changes.c.case_id if self._has_few_cases and self.cause is None else changes.c.case_id + 0
             found.append(among(connection, case_id, self.case_ids))
         return found
+
+    def last_keys(self, connection: Connection, most: int, before: int | None = None) -> Sequence[int]:
+        """Those of the last changes to be found."""
+        # Where few are meant, PostgreSQL would still walk back through all keys in the hope of meeting them soon.
+        are_few = self.cause is not None or (self.states and _ENDED.isdisjoint(self.states))
+        order = changes.c.key + 0 if are_few and connection.dialect.name == "postgresql" else changes.c.key
+        query = select(changes.c.key).where(*self.of_changes(connection)).order_by(order.desc()).limit(most)
+        return connection.scalars(query if before is None else query.where(changes.c.key < before)).all()
 
     def of_tallies(self, connection: Connection) -> list[ColumnElement[bool]]:
         found = self._shared(tallies, tallies.c.stream_id)
