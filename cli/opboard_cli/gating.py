@@ -1,7 +1,9 @@
 """What `opboard gate` and `opboard run --gate` share: their options, and exiting by the verdict."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -13,6 +15,9 @@ from opboard_cli.options import option
 if TYPE_CHECKING:
     from opboard.client import Client
     from opboard.gate_report import GateReport
+    from opboard.models import Status
+
+Sent = Mapping[str, "Counter[Status]"]  # by run id, the results that this side knows of
 
 Base = Annotated[
     str | None,
@@ -26,6 +31,7 @@ Markdown = Annotated[Path | None, option("--markdown", "Write the gate's summary
 Junit = Annotated[Path | None, option("--junit", "Write the gate's findings as JUnit XML.", metavar="FILE.xml")]
 
 _ANALYSIS_S = 600
+_CASE = itemgetter("op", "dtype", "case")
 
 
 @dataclass
@@ -62,25 +68,26 @@ class Gate:
         atexit.register(folder.cleanup)
         return Path(folder.name, "results.jsonl")
 
-    def exit_after_run(self, ids: Sequence[str], output: Path | None) -> NoReturn:
+    def exit_after_run(self, runs: Sent, output: Path | None) -> NoReturn:
         if self.base_file and output:
             self.exit_by_file(output)
-        self.exit_by_ids(ids)
+        self.exit_by_ids(runs)
 
     def exit_by_file(self, path: Path) -> NoReturn:
         from opboard.analysis.offline import gate_files, read_runs
 
         if self.server and not self.base_file:
-            self.exit_by_ids([run.id for run in read_runs(path)])
+            last = {run.id: {_CASE(one): one["status"] for one in run.results} for run in read_runs(path)}
+            self.exit_by_ids({id: Counter(statuses.values()) for id, statuses in last.items()})
         self._exit(gate_files(path, self.base_file))
 
-    def exit_by_ids(self, ids: Sequence[str]) -> NoReturn:
+    def exit_by_ids(self, runs: Sent) -> NoReturn:
         from opboard.client import Client
 
         with Client(self.server) as client:
-            self._exit([self._ask(client, id) for id in ids])
+            self._exit([self._ask(client, id, sent) for id, sent in runs.items()])
 
-    def _ask(self, client: "Client", id: str) -> "GateReport":
+    def _ask(self, client: "Client", id: str, sent: "Counter[Status]") -> "GateReport":
         import time
 
         started, pause = time.monotonic(), 0.01
@@ -90,7 +97,10 @@ class Gate:
             if time.monotonic() > started + self.wait + _ANALYSIS_S:
                 raise OpboardError(f"run {id!r} is still being analysed: see the server's log")
             time.sleep(pause := min(1.5 * pause, 2))
-        return client.gate(id, self.base)
+        report = client.gate(id, self.base)
+        if sent and report["verdict"] != "incomplete" and (problem := client.disagreement(id, sent)):
+            report["verdict"], report["summary"] = "incomplete", f"{problem}: give a new --run-id"
+        return report
 
     def _exit(self, reports: list["GateReport"]) -> NoReturn:
         from opboard import gate_formats

@@ -4,6 +4,7 @@ import gzip
 import os
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from opboard.errors import BadInput, OpboardError, Refused, Unreachable
 from opboard.gate_report import GateReport
 from opboard.models import MEASURES, RESULT, Result, RunInfo, Status, dumps, explain, with_message_cut
 from opboard.results_file import result_line
+from opboard.wording import counted
 
 TIMEOUT = httpx.Timeout(60, connect=5)
 _BATCH_RESULTS = 10_000
@@ -94,6 +96,11 @@ class Client:
 
     def run(self, run_id: str) -> Run:
         return cast(Run, self.request("GET", run_path(run_id)))
+
+    def disagreement(self, run_id: str, sent: Counter[Status]) -> str | None:
+        """A case's first result stands, so a run that the server had already may not show what was sent to it."""
+        lacking = counted(sent - Counter(self.run(run_id)["counts"]))
+        return f"run {run_id} keeps the other results that it had for these cases ({lacking})" if lacking else None
 
     def wait(self, run_id: str, timeout: float = 60) -> Run:
         """The run, once it is finished and analysed, or abandoned."""

@@ -171,7 +171,11 @@ def test_run_gates_in_one_step(server, tmp_path):
     to_server = ("--server", server.url, "--project", "kernels")
     assert run(*to_server, "--revision=a", "--output=base.jsonl").returncode == 2
     assert json.loads((tmp_path / "base.jsonl").read_text().splitlines()[0])["run"]["planned"] == 2
-    assert run(*to_server, "--revision=b", "--branch=idea").returncode == 0
+    on_branch = (*to_server, "--revision=b", "--branch=idea", "--run-id=twice", "--output=head.jsonl")
+    assert run(*on_branch).returncode == 0
+    again = run(*on_branch, neg="lambda x: x")
+    for done in (again, opboard("gate", "head.jsonl", "--server", server.url, env=server.env, cwd=tmp_path)):
+        assert (done.returncode, "give a new --run-id" in done.stderr) == (2, True), done
     assert "overwrite" in run("--base=base.jsonl", "--output=./base.jsonl").stderr
     done = run("--base=base.jsonl", neg="lambda x: x")
     assert (done.returncode, "`neg float32 neg` pass → fail" in done.stdout) == (1, True)

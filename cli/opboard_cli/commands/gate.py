@@ -1,5 +1,6 @@
 """`opboard gate`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -32,4 +33,4 @@ def gate(
         raise BadInput(f"--base is a results file, so RUN must be one too, and {run} is not")
     if not server:
         raise BadInput(f"{run} is not a results file; if it is a run's id, say where with --server URL")
-    check.exit_by_ids([run])
+    check.exit_by_ids({run: Counter()})

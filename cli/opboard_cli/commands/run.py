@@ -77,7 +77,7 @@ def run(
     for watched in runs if server else ():
         typer.echo(f"{watched.header.info['backend']}: {(server or '').rstrip('/')}{run_path(watched.header.id)}")
     if check:
-        check.exit_after_run([watched.header.id for watched in runs], output)
+        check.exit_after_run({watched.header.id: watched.counts for watched in runs}, output)
     raise typer.Exit(1 if any(watched.failed for watched in runs) else 0)
 
 

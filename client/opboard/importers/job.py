@@ -101,15 +101,10 @@ class Import:
                 reporter.finish()
 
     def disagreements(self) -> Iterator[str]:
-        """A case's first result stands, so a run that the server had already may not show what was just sent."""
         from opboard.client import Client  # httpx is slow to import
 
         with Client(self._destination.server, self._destination.token) as client, suppress(ServerError):
-            for run in self.runs:
-                held = client.run(run.header.id)["counts"]
-                if lacking := run.counts - Counter(held):
-                    counts = ", ".join(f"{count} {status}" for status, count in lacking.items())
-                    yield f"run {run.header.id} keeps the other results that it had for these cases ({counts})"
+            yield from filter(None, (client.disagreement(run.header.id, run.counts) for run in self.runs))
 
     def _read(self, path: Path) -> None:
         syntax = syntax_of(path)
