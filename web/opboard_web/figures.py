@@ -112,7 +112,7 @@ def _strips(
         x = (round(dtypes.index(point["dtype"]) + offset + by, 3) for point, by in zip(own, scatter, strict=True))
         traces.append(_trace(own, x, (axis.position(value(point)) for point in own), describe))
     names = [_plain(dtype if len(dtypes) < 6 else formats.short_dtype(dtype)) for dtype in dtypes]
-    ticks = {"tickvals": list(range(len(dtypes))), "ticktext": names}
+    ticks = {"tickvals": list(range(len(dtypes))), "ticktext": names, "tickangle": -90 if len(names) > 12 else "auto"}
     return traces, {**ticks, "range": [-0.5, len(dtypes) - 0.5], "showgrid": False}
 
 
