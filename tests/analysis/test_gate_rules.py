@@ -147,6 +147,23 @@ def test_a_comparison_lists_real_differences_worst_first():
     assert len(differences(timed([1] * 3), timed([1.45] * 3), backend="inductor:cpu")[1]) == 3
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "is_worse"),
+    [
+        ("fail", "skip", True),
+        ("crash", "unsupported", True),
+        ("fail", "error", True),
+        ("pass", "fallback", True),
+        ("fallback", "skip", True),
+        ("fail", "fallback", False),
+        ("unsupported", "fallback", False),
+        ("fallback", "pass", False),
+    ],
+)
+def test_only_a_right_answer_is_a_change_for_the_better(before, after, is_worse):
+    assert differences(suite(sum={"status": before}), suite(sum={"status": after}))[1] == [("status", "sum", is_worse)]
+
+
 @given(any_run)
 def test_a_run_does_not_differ_from_itself(results):
     assert differences(results, results)[1] == []

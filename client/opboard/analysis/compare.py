@@ -8,6 +8,7 @@ import numpy as np
 from opboard.analysis import accuracy, status, times
 from opboard.analysis.causes import commits_link, environment_changes
 from opboard.analysis.changes import Change, as_finding, rounded, worst_first
+from opboard.analysis.columns import STATUS_CODES
 from opboard.analysis.history import ABSENT, IS_FAILURE, PASS, Cases, History, Run
 from opboard.analysis.snapshot import SPREAD_UNIT
 from opboard.answers import Difference
@@ -38,8 +39,9 @@ def compare(base: Run, head: Run, cases: Cases) -> Comparison:
     before, now = history.status
     both = (before != ABSENT) & (now != ABSENT)
     differs = (both & (before != now)) | history.selected(base, (before == ABSENT) & (now != ABSENT))
-    worse = ((before == PASS) & (now != PASS)) | (IS_FAILURE[now] & ~IS_FAILURE[before])
-    worse |= both & (now != PASS) & (IS_FAILURE[now] == IS_FAILURE[before])
+    # Only a right answer is better. A failure that is now skipped has not gone away.
+    is_right = (now == PASS) | ((now == STATUS_CODES["fallback"]) & (before != PASS))
+    worse = np.where(both, ~is_right, IS_FAILURE[now])
     changes = status.transitions(history, differs & worse) + status.transitions(history, differs & ~worse, worse=False)
     changes += status.vanished(history) + accuracy.drifts(history, ())
 
