@@ -1,7 +1,9 @@
 """The ways in which `torch.compile` passes a test without compiling, and batches that must change no verdict."""
 
+import os
 import random
 from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -14,6 +16,7 @@ from torch._inductor.exc import CppCompileError
 from opboard_worker.backends import compiling
 from opboard_worker.backends.inductor.batch import KernelBatch
 from opboard_worker.backends.inductor.proof import Generated
+from opboard_worker.backends.inductor.toolchain import cpp_compiler, fingerprint
 from opboard_worker.backends.registry import open_backend
 from opboard_worker.verdict.judge import judge
 from tests.support.judging import defined, drawn, verdict
@@ -196,6 +199,19 @@ def test_a_lowering_that_changed_since_the_last_run_is_the_one_judged():
     assert compiled(torch.neg, "neg")[0] == "pass"
     with mock.patch.dict(lowerings, {aten.neg.default: lowerings[aten.abs.default]}):
         assert compiled(torch.neg, "neg")[0] == "fail"
+
+
+def test_kernels_are_cached_apart_for_each_compiler_and_each_state_of_the_headers(tmp_path):
+    (tmp_path / "vec").mkdir()
+    (tmp_path / "vec/float.h").write_text("tanh")
+    first = fingerprint("g++ 12", tmp_path)
+    assert first == fingerprint("g++ 12", tmp_path) != fingerprint("g++ 13", tmp_path)
+    os.utime(tmp_path / "vec/float.h", (0, 0))
+    assert fingerprint("g++ 12", tmp_path) != first
+
+    with mock.patch.object(CppPythonBindingsCodeCache, "_load_library", side_effect=OSError) as load:
+        compiled(lambda x: x * 1.0625, "mul")
+    assert fingerprint(cpp_compiler(), Path(torch.__file__).with_name("include")) in Path(load.call_args.args[0]).parts
 
 
 def test_leaving_out_idle_work_changes_no_kernel():

@@ -10,8 +10,8 @@ import torch._inductor
 
 from opboard_worker.backends.base import Call, Case, Device, Engine, Program
 from opboard_worker.backends.captured import CapturedProgram, Flat, Runner, Tensors, export, inferred_outputs
-from opboard_worker.backends.inductor import cpp_compiler, toolchain
 from opboard_worker.backends.inductor.proof import Generated
+from opboard_worker.backends.inductor.toolchain import cpp_compiler, toolchain
 
 
 class Aoti(Engine):

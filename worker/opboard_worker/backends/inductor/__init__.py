@@ -1,6 +1,5 @@
 """`inductor` and `inductor-dynamic`: `torch.compile` with its default compiler."""
 
-import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,39 +7,19 @@ from typing import Any, ClassVar
 from unittest import mock
 
 import torch
-from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.graph import GraphLowering
-from torch.utils._triton import has_triton
 
-from opboard_worker.backends.base import Call, Case, Device, Engine, Program, Unavailable
+from opboard_worker.backends.base import Call, Case, Device, Engine, Program
 from opboard_worker.backends.dynamo import Compiled, Dynamo, DynamoProgram, Note
 from opboard_worker.backends.inductor.batch import KernelBatch
 from opboard_worker.backends.inductor.proof import Generated
+from opboard_worker.backends.inductor.toolchain import toolchain
 from opboard_worker.cases.definition import CaseKey
 from opboard_worker.inputs.draws import draw
 from opboard_worker.inputs.profiles import PROFILES
 
 # The C++ compiler inlines differently in a batch. That changes no answer, but it could change a long kernel's time.
 _MOST_BATCHED_ELEMENTS = 100_000
-
-
-def cpp_compiler() -> str:
-    """Its name and version."""
-    try:
-        return subprocess.check_output([get_cpp_compiler(), "--version"], text=True).partition("\n")[0]
-    except RuntimeError:
-        raise Unavailable("it needs a C++ compiler, such as g++") from None
-
-
-def toolchain(device: Device) -> dict[str, Any]:
-    """What Inductor builds its kernels with on this device."""
-    if device.torch.type == "cpu":
-        return {"compiler": cpp_compiler()}
-    if device.torch.type not in ("cuda", "xpu", "npu"):
-        return {}
-    if not has_triton():
-        raise Unavailable(f"it needs a Triton that supports this {device.torch.type} device")
-    return {"triton": __import__("triton").__version__}
 
 
 class Inductor(Engine):
