@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch._inductor.cpp_builder import get_cpp_compiler
-from torch._inductor.runtime.runtime_utils import cache_dir
+from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.utils._triton import has_triton
 
 from opboard_worker.backends.base import Device, Unavailable
