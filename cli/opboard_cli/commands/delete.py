@@ -5,7 +5,6 @@ from urllib.parse import quote
 
 import typer
 
-from opboard.errors import BadInput
 from opboard_cli import options
 from opboard_cli.options import option
 
@@ -32,8 +31,6 @@ def delete(
     from opboard.client import Client
     from opboard.models import dumps
 
-    if not server:
-        raise BadInput("give the server with --server")
     where = {"ids": ids, "branch": branch, "backend": backend, "hardware": hardware, "suite": suite}
     where |= {"revision": revision, "state": state, "before": before}
     body = {**{name: value for name, value in where.items() if value is not None}, "force": force, "dry_run": not yes}

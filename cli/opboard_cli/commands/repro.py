@@ -74,4 +74,6 @@ def _script(setup: "Setup", failure: "Result", timeout: float) -> str:
     torch.set_num_threads(setup.threads)
     with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
         import_vendors(setup.imports)
-        return reproduce(Catalogue(setup.sources)[key], open_backend(setup.backends[0]), failure, timeout)
+        return reproduce(
+            Catalogue(setup.sources)[key], open_backend(setup.backends[0]), failure, timeout, setup.imports
+        )

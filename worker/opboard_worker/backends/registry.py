@@ -14,8 +14,6 @@ from opboard_worker.backends.errors import first_line
 
 _EXTRA_OF_PACKAGE = {"paddle": "paddle", **dict.fromkeys(("onnx", "onnxruntime", "onnxscript"), "onnxruntime")}
 
-imported_vendors: list[str] = []
-
 
 def import_vendors(modules: Iterable[str]) -> None:
     """Packages that register a device or a `torch.compile` backend when they are imported."""
@@ -24,7 +22,6 @@ def import_vendors(modules: Iterable[str]) -> None:
             importlib.import_module(module)
         except Exception as error:
             raise BadInput(f"--import {module}: {type(error).__name__}: {first_line(error)}") from None
-        imported_vendors.append(module)
 
 
 @cache

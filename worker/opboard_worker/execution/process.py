@@ -95,9 +95,12 @@ class Child:
 
     def has_outgrown_its_start(self) -> bool:
         """Asked between batches. Compilers never let go of what they loaded, and kernels under test may leak."""
-        memory = 0
-        with suppress(psutil.Error):
-            memory = psutil.Process(self._process.pid).memory_info().rss if self._has_worked else 0
+        if not self._has_worked:
+            return False
+        try:
+            memory: int = psutil.Process(self._process.pid).memory_info().rss
+        except psutil.Error:  # its death shows when its answer is awaited
+            return False
         self._first_memory = self._first_memory or memory
         return memory > _MOST_GROWTH * self._first_memory
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,16 +25,18 @@ from opboard_worker.trees import map_leaves
 from opboard_worker.verdict.judge import Verdict, judge
 
 
-def reproduce(case: Case, engine: Engine, result: Result, timeout: float) -> str:
+def reproduce(case: Case, engine: Engine, result: Result, timeout: float, vendors: Sequence[str] = ()) -> str:
     """A script for the case that gave `result`. It has been run, and seen to fail in the same way."""
-    is_deadly = result["status"] in ("crash", "timeout")
-    script = _of_deadly(case, engine, result, timeout) if is_deadly else _of_wrong(case, engine, timeout)
+    if result["status"] in ("crash", "timeout"):
+        script = _of_deadly(case, engine, vendors, result, timeout)
+    else:
+        script = _of_wrong(case, engine, vendors, timeout)
     if script is None:
         raise OpboardError(f"{case.key} fails on {engine.name}, but a script of its torch calls alone does not")
     return script
 
 
-def _of_wrong(case: Case, engine: Engine, timeout: float) -> str | None:
+def _of_wrong(case: Case, engine: Engine, vendors: Sequence[str], timeout: float) -> str | None:
     verdict = judge(case, engine)
     if verdict.failed_draw is None:
         return None
@@ -48,7 +51,7 @@ def _of_wrong(case: Case, engine: Engine, timeout: float) -> str | None:
     shrink(verdict.failed_draw.call, verdict.finding, still_fails)
     for call, found in (failing[-1], *failing[:-1][:1]):
         story = (found.result.get("message") or "").replace(", on the ordinary draw", "")
-        script = write_script(case, engine.name, call, found.finding, story)
+        script = write_script(case, engine.name, vendors, call, found.finding, story)
         status, stderr = _run(script, timeout)
         if status and ("\nAssertionError: " if found.finding else (found.raised or "").partition(":")[0]) in stderr:
             return script
@@ -67,7 +70,7 @@ class _ShapesOnly(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _of_deadly(case: Case, engine: Engine, result: Result, timeout: float) -> str | None:
+def _of_deadly(case: Case, engine: Engine, vendors: Sequence[str], result: Result, timeout: float) -> str | None:
     """It would kill this process too, so it is written down with tensors that compute nothing, and not shrunk."""
     for profile in (ORDINARY, *PROFILES):
         drawn = None
@@ -75,7 +78,7 @@ def _of_deadly(case: Case, engine: Engine, result: Result, timeout: float) -> st
             drawn = draw(case, profile)
         if drawn:
             story = (result.get("message") or "").partition("\n")[0]
-            script = write_script(case, engine.name, drawn.call, None, story, _ShapesOnly())
+            script = write_script(case, engine.name, vendors, drawn.call, None, story, _ShapesOnly())
             status, _ = _run(script, timeout)
             if status is None if result["status"] == "timeout" else status:
                 return script

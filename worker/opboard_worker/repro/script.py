@@ -3,12 +3,12 @@
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import torch
 
-from opboard_worker.backends.registry import imported_vendors
 from opboard_worker.cases.definition import Case
 from opboard_worker.inputs.call import Call
 from opboard_worker.repro.source import Inexpressible, Source
@@ -34,6 +34,7 @@ _IMPORTS = (
 def write_script(
     case: Case,
     backend: str,
+    vendors: Sequence[str],
     call: Call,
     finding: Finding | None,
     story: str,
@@ -73,7 +74,7 @@ def write_script(
     threads = f"torch.set_num_threads({torch.get_num_threads()})"  # the order of a sum can depend on it
     comment = [f"{case.key.op} in {case.key.dtype} on {backend}, torch {torch.__version__}:", *story.splitlines()[:3]]
     heading = textwrap.wrap(" ".join(comment), 100, initial_indent="# ", subsequent_indent="# ")
-    packages = [f"import {name}" for name in ("torch", *imported_vendors)]
+    packages = [f"import {name}" for name in ("torch", *vendors)]
     return "\n".join([*heading, *imports, "", *packages, "", threads, "\n", code, ""])
 
 
