@@ -4,7 +4,6 @@ python -m benchmarks.bench_analysis [--cases N]
 """
 
 import argparse
-import tempfile
 import time
 import uuid
 from contextlib import closing
@@ -13,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from benchmarks.boards import each_database
 from opboard.analysis.columns import STATUS_CODES, Columns
 from opboard.analysis.snapshot import Snapshot
 from opboard_server.analysis.service import analyse
@@ -23,7 +23,6 @@ from opboard_server.results.ingest import _write_snapshot
 from opboard_server.runs.lifecycle import open_run
 from opboard_server.runs.store import get_run, update_run
 from opboard_server.serving import tune_memory
-from tests.support.databases import postgres_database, postgres_server
 
 RUNS = 150
 
@@ -99,13 +98,8 @@ def main():
     parser.add_argument("--cases", type=int, default=50_000)
     cases = parser.parse_args().cases
     tune_memory()
-    with tempfile.TemporaryDirectory() as folder, postgres_server(durable=True) as postgres:
-        measure(f"sqlite:///{folder}/board.db", cases)
-        if postgres is None:
-            print("This machine has no PostgreSQL.")
-            return
-        with postgres_database(postgres) as url:
-            measure(url, cases)
+    for _, url in each_database():
+        measure(url, cases)
 
 
 if __name__ == "__main__":

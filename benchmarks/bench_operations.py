@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks import fleet
+from benchmarks.boards import each_database
 from opboard_server.backup import back_up, restore
-from tests.support.databases import postgres_database, postgres_server
 from tests.support.servers import serve
 
 RUNS, SIZE = 50, 20_000
@@ -48,7 +48,7 @@ def measure(name, url, backup):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, postgres_server(durable=True) as postgres:
+    with tempfile.TemporaryDirectory() as folder:
         backup, results = Path(folder, "backup"), fleet.results(SIZE, 0)
         with serve(f"sqlite:///{folder}/first.db") as board:
             for _ in range(RUNS):
@@ -56,12 +56,8 @@ def main():
             back_up(board.database_url, backup)
         floor = seconds(copy_pages, backup, Path(folder, "copy"))
         print(f"{RUNS * SIZE:,} results in {backup.stat().st_size / 1e6:.0f} MB; SQLite's page copy: {floor:.2f} s")
-        measure("SQLite", f"sqlite:///{folder}/second.db", backup)
-        if postgres is None:
-            print("This machine has no PostgreSQL.")
-            return
-        with postgres_database(postgres) as url:
-            measure("PostgreSQL", url, backup)
+        for name, url in each_database():
+            measure(name, url, backup)
 
 
 if __name__ == "__main__":

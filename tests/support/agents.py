@@ -57,7 +57,7 @@ class Cases:
 
 
 def is_running(pid):
-    with suppress(OSError):
+    with suppress(FileNotFoundError, ProcessLookupError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     return False
 

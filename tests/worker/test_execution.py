@@ -3,9 +3,6 @@
 import os
 import signal
 import subprocess
-import time
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,6 +10,7 @@ from hypothesis import strategies as st
 
 from opboard_worker.cases.definition import CaseKey
 from opboard_worker.execution.backlog import batches
+from tests.support.agents import eventually, is_running
 from tests.support.commands import OPBOARD, opboard
 from tests.support.running import run_cases, write_cases
 
@@ -72,19 +70,6 @@ def test_a_crash_says_how_and_shows_only_its_own_output(misbehaved):
     assert len(misbehaved.only["noisy_hang"]["message"]) < 5000
 
 
-def _state(pid):
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    return "Z"
-
-
-def _eventually(holds, seconds):
-    deadline = time.monotonic() + seconds
-    while not holds() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return holds()
-
-
 @pytest.mark.parametrize(("number", "stopped"), [(signal.SIGKILL, True), (signal.SIGTERM, False)])
 def test_no_child_outlives_its_parent(tmp_path, number, stopped):
     source = """
@@ -97,12 +82,14 @@ def test_no_child_outlives_its_parent(tmp_path, number, stopped):
     """
     record = tmp_path / "pids"
     with subprocess.Popen([OPBOARD, "run", write_cases(tmp_path, source), "--jobs=1"], cwd=tmp_path) as parent:
-        has_started = _eventually(lambda: record.exists() and record.read_text().endswith("\n"), 120)
-        pids = list(map(int, record.read_text().split())) if has_started else []
-        if pids and stopped:
-            os.killpg(pids[0], signal.SIGSTOP)
-        parent.send_signal(number)
-    assert pids and _eventually(lambda: all(_state(pid) == "Z" for pid in pids), 10)
+        try:
+            eventually(lambda: record.exists() and record.read_text().endswith("\n"), 120)
+            pids = list(map(int, record.read_text().split()))
+            if stopped:
+                os.killpg(pids[0], signal.SIGSTOP)
+        finally:
+            parent.send_signal(number)
+    assert pids and eventually(lambda: not any(map(is_running, pids)), 10)
 
 
 def test_nothing_else_runs_while_a_case_is_timed(tmp_path):
